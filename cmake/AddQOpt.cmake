@@ -1,0 +1,63 @@
+# The functions that declare qopt's own libraries, tools and generated headers.
+
+# TableGen takes its search path from the directory's include directories.
+include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
+include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+# Scales and tables are specified to the bit, so the compiler must not fuse a
+# multiplication with an addition.
+add_compile_options(-fPIC -ffp-contract=off -Wall -Wextra -Wno-unused-parameter
+  $<$<COMPILE_LANGUAGE:CXX>:-fvisibility-inlines-hidden>
+  $<$<BOOL:${QOPT_WERROR}>:-Werror>
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+
+add_custom_target(qopt-headers)
+
+add_library(QOptPrecompiled OBJECT ${CMAKE_CURRENT_LIST_DIR}/Precompiled.cpp)
+target_compile_options(QOptPrecompiled PRIVATE -fno-exceptions)
+include(PrecompiledHeaders)
+
+# qopt_tablegen(<source.td> <output> "<flags>" [<output> "<flags>"]...)
+function(qopt_tablegen source)
+  set(LLVM_TARGET_DEFINITIONS ${source})
+  while(ARGN)
+    list(POP_FRONT ARGN output flags)
+    separate_arguments(flags)
+    mlir_tablegen(${output} ${flags})
+  endwhile()
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(MAKE_C_IDENTIFIER "qopt/${path}/${source}" target)
+  add_custom_target(${target} DEPENDS ${TABLEGEN_OUTPUT})
+  add_dependencies(qopt-headers ${target})
+endfunction()
+
+# Builds `target` as LLVM code, with the precompiled upstream headers.
+function(qopt_configure_target target)
+  add_dependencies(${target} qopt-headers)
+  target_compile_options(${target} PRIVATE -fno-exceptions)
+  target_precompile_headers(${target} REUSE_FROM QOptPrecompiled)
+endfunction()
+
+# add_qopt_library(<name> <source>... [LINK_LIBS <library>...])
+function(add_qopt_library name)
+  cmake_parse_arguments(ARG "" "" "LINK_LIBS" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  qopt_configure_target(${name})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK_LIBS} MLIR LLVM)
+  set_property(GLOBAL APPEND PROPERTY QOPT_LIBRARIES ${name})
+endfunction()
+
+# add_qopt_tool(<name> <source>... [LINK_LIBS <library>...])
+function(add_qopt_tool name)
+  cmake_parse_arguments(ARG "" "" "LINK_LIBS" ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  qopt_configure_target(${name})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK_LIBS})
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set_property(GLOBAL APPEND PROPERTY QOPT_TOOLS ${name})
+endfunction()

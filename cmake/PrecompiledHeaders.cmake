@@ -1,0 +1,30 @@
+# Upstream headers only, so that no change to qopt rebuilds the precompiled header.
+target_precompile_headers(QOptPrecompiled PRIVATE
+  <llvm/ADT/APSInt.h>
+  <llvm/ADT/MapVector.h>
+  <llvm/ADT/SetVector.h>
+  <llvm/ADT/StringExtras.h>
+  <llvm/ADT/TypeSwitch.h>
+  <llvm/Support/CommandLine.h>
+  <llvm/Support/Error.h>
+  <llvm/Support/FormatVariadic.h>
+  <llvm/Support/JSON.h>
+  <llvm/Support/MemoryBuffer.h>
+  <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/LLVMIR/LLVMDialect.h>
+  <mlir/Dialect/Linalg/IR/Linalg.h>
+  <mlir/Dialect/Math/IR/Math.h>
+  <mlir/Dialect/MemRef/IR/MemRef.h>
+  <mlir/Dialect/Quant/IR/Quant.h>
+  <mlir/Dialect/Quant/IR/QuantTypes.h>
+  <mlir/Dialect/SCF/IR/SCF.h>
+  <mlir/Dialect/Tensor/IR/Tensor.h>
+  <mlir/Dialect/Vector/IR/VectorOps.h>
+  <mlir/IR/DialectImplementation.h>
+  <mlir/IR/Matchers.h>
+  <mlir/Pass/Pass.h>
+  <mlir/Pass/PassManager.h>
+  <mlir/Transforms/DialectConversion.h>
+  <mlir/Transforms/GreedyPatternRewriteDriver.h>
+)

@@ -1,0 +1,1 @@
+# One line for each folder that holds TableGen sources.

@@ -1,0 +1,17 @@
+//===- Registration.cpp - Register everything that qopt defines -----------===//
+
+#include "qopt/Registration.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void qopt::registerAllDialects(DialectRegistry &registry) {
+  registry
+      .insert<arith::ArithDialect, func::FuncDialect, quant::QuantDialect>();
+}
+
+void qopt::registerAllPasses() { registerTransformsPasses(); }

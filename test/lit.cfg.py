@@ -1,0 +1,15 @@
+# ruff: noqa: F821 (lit defines `config`)
+import os
+
+import lit.formats
+
+config.name = "qopt"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs", "python", "unit"]
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = os.path.join(config.qopt_binary_dir, "test")
+config.substitutions.append(("%examples", os.path.join(config.qopt_source_dir, "examples")))
+config.environment["PATH"] = os.pathsep.join(
+    [os.path.join(config.qopt_binary_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
+)

@@ -1,0 +1,1 @@
+add_qopt_tool(qopt-opt qopt-opt.cpp LINK_LIBS QOptRegistration)
