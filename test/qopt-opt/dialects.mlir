@@ -1,0 +1,4 @@
+// RUN: qopt-opt --show-dialects | FileCheck %s
+
+// CHECK: Available Dialects:
+// CHECK-SAME: quant
