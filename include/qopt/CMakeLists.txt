@@ -1,1 +1,2 @@
 # One line for each folder that holds TableGen sources.
+add_subdirectory(Dialect/Kernel/IR)

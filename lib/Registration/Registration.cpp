@@ -2,6 +2,8 @@
 
 #include "qopt/Registration.h"
 
+#include "qopt/Dialect/Kernel/IR/Kernel.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
@@ -12,6 +14,7 @@ using namespace mlir;
 void qopt::registerAllDialects(DialectRegistry &registry) {
   registry
       .insert<arith::ArithDialect, func::FuncDialect, quant::QuantDialect>();
+  registry.insert<kernel::KernelDialect>();
 }
 
 void qopt::registerAllPasses() { registerTransformsPasses(); }

@@ -1,0 +1,87 @@
+//===- KernelOps.td - Ops of the kernel dialect ------------*- tablegen -*-===//
+
+#ifndef QOPT_DIALECT_KERNEL_IR_KERNELOPS_TD
+#define QOPT_DIALECT_KERNEL_IR_KERNELOPS_TD
+
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "qopt/Dialect/Kernel/IR/KernelBase.td"
+
+class Kernel_Image<list<Type> elements>
+    : RankedTensorOf<elements, [HasStaticShapePred, HasAnyRankOfPred<[4]>],
+                     "static 4-D tensor">;
+
+def Kernel_DenseAttr : ElementsAttrBase<
+    CPred<"::llvm::isa<::mlir::DenseElementsAttr>($_self)">, "dense elements"> {
+  let storageType = "::mlir::DenseElementsAttr";
+  let returnType = "::mlir::DenseElementsAttr";
+  let convertFromStorage = "$_self";
+}
+
+class Kernel_Extents<int count>
+    : ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<count>,
+                                       DenseArrayNonNegative<DenseI64ArrayAttr>]>;
+
+def Kernel_ConvOp : Op<Kernel_Dialect, "conv", [Pure]> {
+  let summary = "Convolution with constant weights, rescale and clamp";
+  let description = [{
+    The input is `[N, H, W, C]`, the weights are `[O, KH, KW, C / groups]` and
+    the bias is `[O]`. The number of groups follows from those shapes: a
+    depthwise layer has one input channel per group, and a fully connected
+    layer is a 1x1 window on `[1, 1, rows, C]`. `offsets` is the padding above
+    and to the left; the result's shape settles the other two sides.
+
+    ```
+    acc = bias[o] + sum((input[n, y * strides[0] + ky * dilations[0] - offsets[0],
+                               x * strides[1] + kx * dilations[1] - offsets[1],
+                               c] - input_zero_point) * weights[o, ky, kx, c])
+    ```
+
+    Taps outside the image add nothing. Weights have no zero point: one is
+    subtracted beforehand, into `i16` if need be. `acc` has the type of the
+    bias, and the op's producer has proved that it fits.
+
+    With `multipliers` and `shifts` (positive is left), `acc` is rescaled as by
+    `qint.rescale`, with double rounding if it is `i32` and wide rounding if it
+    is `i64`, and `output_zero_point` is added. Without them the result is `acc`.
+    Last, the value is clamped to `min` and `max`, which have the result's
+    element type and default to its whole range.
+
+    Constraints:
+
+    * (C1) The batch is unchanged; weights, bias and result agree on `O`.
+    * (C2) The groups divide both `C` and `O`.
+    * (C3) Strides and dilations are positive.
+    * (C4) Everything is `f32`; or the weights are `i8` or `i16` and the bias
+      is `i32` or `i64`.
+    * (C5) There are `O` multipliers and shifts and the result is `i8` or
+      `i16`; or there are none and the result has the type of the bias.
+    * (C6) `min` and `max` have the result's element type.
+  }];
+
+  let arguments = (ins
+    Kernel_Image<[F32, I8, I16]>:$input,
+    Kernel_DenseAttr:$weights,
+    Kernel_DenseAttr:$bias,
+    Kernel_Extents<2>:$strides,
+    Kernel_Extents<2>:$dilations,
+    Kernel_Extents<2>:$offsets,
+    DefaultValuedAttr<SI32Attr, "0">:$input_zero_point,
+    OptionalAttr<DenseI32ArrayAttr>:$multipliers,
+    OptionalAttr<DenseI32ArrayAttr>:$shifts,
+    DefaultValuedAttr<SI32Attr, "0">:$output_zero_point,
+    OptionalAttr<TypedAttrInterface>:$min,
+    OptionalAttr<TypedAttrInterface>:$max);
+  let results = (outs Kernel_Image<[F32, I8, I16, I32, I64]>:$result);
+
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getGroups() {
+      return getInput().getType().getDimSize(3) /
+             getWeights().getType().getDimSize(3);
+    }
+  }];
+}
+
+#endif // QOPT_DIALECT_KERNEL_IR_KERNELOPS_TD

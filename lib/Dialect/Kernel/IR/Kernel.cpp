@@ -1,0 +1,98 @@
+//===- Kernel.cpp - The kernel dialect ------------------------------------===//
+
+#include "qopt/Dialect/Kernel/IR/Kernel.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qopt::kernel;
+
+#include "qopt/Dialect/Kernel/IR/KernelDialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "qopt/Dialect/Kernel/IR/KernelAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "qopt/Dialect/Kernel/IR/KernelOps.cpp.inc"
+
+void KernelDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "qopt/Dialect/Kernel/IR/KernelAttrs.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "qopt/Dialect/Kernel/IR/KernelOps.cpp.inc"
+      >();
+}
+
+TargetAttr TargetAttr::lookup(Operation *op) {
+  for (; op; op = op->getParentOp())
+    if (auto target = op->getAttrOfType<TargetAttr>(kAttrName))
+      return target;
+  return {};
+}
+
+bool TargetAttr::hasFeature(StringRef feature) const {
+  // As in LLVM, the last mention decides.
+  bool enabled = false;
+  for (StringRef entry : llvm::split(getFeatures(), ','))
+    if (entry.substr(1) == feature)
+      enabled = entry.starts_with("+");
+  return enabled;
+}
+
+static LogicalResult verifyShapes(ConvOp op) {
+  ArrayRef<int64_t> input = op.getInput().getType().getShape();
+  ArrayRef<int64_t> weights = op.getWeights().getType().getShape();
+  ArrayRef<int64_t> result = op.getType().getShape();
+  if (weights.size() != 4 || result[0] != input[0] || weights[0] != result[3] ||
+      op.getBias().getType().getShape() != ArrayRef(result[3]))
+    return op.emitOpError("(C1) has weights ")
+           << op.getWeights().getType() << " and bias "
+           << op.getBias().getType() << " that do not give " << op.getType();
+  if (weights[3] == 0 || input[3] == 0 || input[3] % weights[3] ||
+      result[3] % op.getGroups())
+    return op.emitOpError("(C2) cannot divide ")
+           << input[3] << " inputs and " << result[3]
+           << " outputs into groups of " << weights[3] << " inputs";
+  if (llvm::is_contained(op.getStrides(), 0) ||
+      llvm::is_contained(op.getDilations(), 0))
+    return op.emitOpError("(C3) needs positive strides and dilations");
+  return success();
+}
+
+LogicalResult ConvOp::verify() {
+  if (failed(verifyShapes(*this)))
+    return failure();
+
+  Type weight = getWeights().getElementType();
+  Type sum = getBias().getElementType();
+  bool isFloat = getInput().getType().getElementType().isF32();
+  if (isFloat ? !weight.isF32() || !sum.isF32()
+              : !(weight.isInteger(8) || weight.isInteger(16)) ||
+                    !(sum.isInteger(32) || sum.isInteger(64)))
+    return emitOpError("(C4) cannot accumulate ")
+           << weight << " weights into " << sum;
+
+  Type result = getType().getElementType();
+  auto isPerChannel = [&](std::optional<ArrayRef<int32_t>> values) {
+    return values && std::ssize(*values) == getType().getDimSize(3);
+  };
+  bool rescales = !isFloat && isPerChannel(getMultipliers()) &&
+                  isPerChannel(getShifts()) &&
+                  (result.isInteger(8) || result.isInteger(16));
+  if (!rescales && (getMultipliers() || getShifts() || result != sum))
+    return emitOpError("(C5) needs a multiplier and a shift per channel and a "
+                       "narrow result, or neither and a result of ")
+           << sum;
+
+  for (TypedAttr bound : {getMinAttr(), getMaxAttr()})
+    if (bound && bound.getType() != result)
+      return emitOpError("(C6) has a bound of ")
+             << bound.getType() << " for a result of " << result;
+  return success();
+}
