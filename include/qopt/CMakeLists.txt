@@ -1,2 +1,3 @@
 # One line for each folder that holds TableGen sources.
+add_subdirectory(Dialect/QOpt/IR)
 add_subdirectory(Dialect/Kernel/IR)
