@@ -1,3 +1,6 @@
+add_subdirectory(Support)
+add_subdirectory(Numerics)
 add_subdirectory(Dialect/QOpt/IR)
 add_subdirectory(Dialect/Kernel/IR)
+add_subdirectory(Format/Data)
 add_subdirectory(Registration)

@@ -1,0 +1,44 @@
+//===- Samples.h - Data for the inputs of a model ---------------*- C++ -*-===//
+
+#ifndef QOPT_FORMAT_SAMPLES_H
+#define QOPT_FORMAT_SAMPLES_H
+
+#include "qopt/Format/NumPy.h"
+
+namespace mlir::qopt {
+
+/// How the pixels of an image, from 0 to 255, become the values of an input.
+struct ImageOptions {
+  /// Each value is (pixel - mean) / deviation. Both lists have one entry, or
+  /// one for each channel.
+  llvm::SmallVector<float, 3> mean{0.0f};
+  llvm::SmallVector<float, 3> deviation{1.0f};
+  /// If not zero, the shorter side is scaled to this size and the middle is cut
+  /// out. Otherwise the whole image is stretched to the input's size.
+  int64_t size = 0;
+};
+
+/// Opens the samples for a model with `inputs`, whose shapes are static.
+/// `path` is a .npy or .npz file, a folder of images, a folder of raw files, or
+/// a text file that lists raw files.
+llvm::Expected<std::unique_ptr<SampleSource>>
+openSamples(llvm::StringRef path, llvm::ArrayRef<TensorSpec> inputs,
+            const ImageOptions &images = {});
+
+/// Binds arrays to inputs by name; a single array serves a single input. The
+/// shape of an array is [N] plus the input's, less a leading 1 if it likes.
+llvm::Expected<std::unique_ptr<SampleSource>>
+bindArrays(LazyArrays arrays, llvm::ArrayRef<TensorSpec> inputs);
+
+/// Gives `array` the type of `spec`. Float values for a quantized tensor are
+/// quantized, and values of the tensor's own type are taken as codes.
+llvm::Expected<Array> convertForTensor(const Array &array,
+                                       const TensorSpec &spec);
+
+/// Returns the real values of `array`, which has the type of `spec`. An array
+/// that is not quantized is returned as it is.
+Array dequantize(const Array &array, const TensorSpec &spec);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_FORMAT_SAMPLES_H

@@ -1,0 +1,136 @@
+//===- Binding.cpp - Binding arrays to the inputs of a model --------------===//
+
+#include "qopt/Format/Samples.h"
+#include "qopt/Numerics/QParam.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+using namespace mlir::qopt;
+
+Expected<Array> mlir::qopt::convertForTensor(const Array &array,
+                                             const TensorSpec &spec) {
+  if (!spec.isQuantized() || array.getType() == spec.type)
+    return array.convertTo(spec.type);
+  if (!isFloat(array.getType()))
+    return createStringError("expected float values or " +
+                             getTypeName(spec.type) + " codes, but got " +
+                             getTypeName(array.getType()));
+
+  Array reals = cantFail(array.convertTo(ElementType::Float32));
+  Encoding encoding{.bits = static_cast<unsigned>(8 * getByteWidth(spec.type)),
+                    .isSigned = spec.type != ElementType::UInt8 &&
+                                spec.type != ElementType::UInt16};
+  QParam qparam{spec.scale, spec.zeroPoint};
+  Array codes(ElementType::Int64, array.getShape());
+  transform(reals.getValues<float>(), codes.getValues<int64_t>().begin(),
+            [&](float real) {
+              return qparam.quantize(real, encoding.getMin(),
+                                     encoding.getMax());
+            });
+  return codes.convertTo(spec.type);
+}
+
+Array mlir::qopt::dequantize(const Array &array, const TensorSpec &spec) {
+  if (!spec.isQuantized())
+    return array;
+  Array codes = cantFail(array.convertTo(ElementType::Int32));
+  Array reals(ElementType::Float32, array.getShape());
+  QParam qparam{spec.scale, spec.zeroPoint};
+  transform(codes.getValues<int32_t>(), reals.getValues<float>().begin(),
+            [&](int32_t code) { return qparam.dequantize(code); });
+  return reals;
+}
+
+namespace {
+class ArraySamples final : public SampleSource {
+public:
+  size_t size() const override { return count; }
+
+  Expected<Sample> read(size_t index) const override {
+    Sample sample;
+    for (auto [array, input] : zip_equal(arrays, inputs)) {
+      Expected<Array> values =
+          array->read(static_cast<int64_t>(index) * countElements(input.shape),
+                      input.shape);
+      if (values)
+        values = convertForTensor(*values, input);
+      if (!values)
+        return createStringError("sample " + Twine(index) + " of input '" +
+                                 input.name +
+                                 "': " + toString(values.takeError()));
+      sample.push_back(std::move(*values));
+    }
+    return sample;
+  }
+
+  LazyArrays arrays;
+  SmallVector<TensorSpec, 1> inputs;
+  int64_t count = 1;
+};
+} // namespace
+
+/// Returns how many samples of `input` an array of `shape` holds.
+static Expected<int64_t> countSamples(ArrayRef<int64_t> shape,
+                                      const TensorSpec &input) {
+  ArrayRef<int64_t> full = input.shape;
+  if (!shape.empty() &&
+      (shape.drop_front() == full || (!full.empty() && full.front() == 1 &&
+                                      shape.drop_front() == full.drop_front())))
+    return shape.front();
+  if (shape == full)
+    return 1;
+  return createStringError("the data for input '" + input.name +
+                           "' has the shape " + formatShape(shape) +
+                           ", but expected [N] followed by " +
+                           formatShape(full));
+}
+
+/// Moves the array called `name` into `bound`, unless that has one.
+static void takeByName(LazyArrays &arrays, StringRef name,
+                       std::unique_ptr<LazyArray> &bound) {
+  for (std::unique_ptr<LazyArray> &array : arrays)
+    if (!bound && array && array->name == name)
+      bound = std::move(array);
+}
+
+Expected<std::unique_ptr<SampleSource>>
+mlir::qopt::bindArrays(LazyArrays arrays, ArrayRef<TensorSpec> inputs) {
+  SmallVector<std::string> names;
+  for (const std::unique_ptr<LazyArray> &array : arrays)
+    names.push_back("'" + array->name + "'");
+
+  auto source = std::make_unique<ArraySamples>();
+  source->inputs.assign(inputs);
+  if (arrays.size() == 1 && inputs.size() == 1) {
+    source->arrays = std::move(arrays);
+  } else {
+    // One input's own name wins over another input's alias.
+    source->arrays.resize(inputs.size());
+    for (auto [bound, input] : zip_equal(source->arrays, inputs))
+      takeByName(arrays, input.name, bound);
+    for (auto [bound, input] : zip_equal(source->arrays, inputs))
+      for (StringRef alias : input.aliases)
+        takeByName(arrays, alias, bound);
+  }
+
+  for (auto [index, array, input] : enumerate(source->arrays, inputs)) {
+    if (!array)
+      return createStringError("the data has no array for input '" +
+                               input.name + "'; it has " +
+                               (names.empty() ? "none" : join(names, ", ")));
+    Expected<int64_t> count = countSamples(array->shape, input);
+    if (!count)
+      return count.takeError();
+    if (*count == 0)
+      return createStringError("the data for input '" + input.name +
+                               "' has no samples");
+    if (index > 0 && *count != source->count)
+      return createStringError("input '" + input.name + "' has " +
+                               Twine(*count) + " samples, but '" +
+                               inputs.front().name + "' has " +
+                               Twine(source->count));
+    source->count = *count;
+  }
+  return source;
+}

@@ -1,0 +1,1 @@
+add_qopt_library(QOptNumerics FixedPoint.cpp QParam.cpp)

@@ -1,0 +1,1 @@
+add_qopt_library(QOptSupport Array.cpp)
