@@ -2,7 +2,9 @@
 
 #include "qopt/Registration.h"
 
+#include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/Kernel/IR/Kernel.h"
+#include "qopt/Dialect/QInt/IR/QIntDialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -15,6 +17,10 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
   registry
       .insert<arith::ArithDialect, func::FuncDialect, quant::QuantDialect>();
   registry.insert<kernel::KernelDialect>();
+  registry.insert<qint::QIntDialect>();
 }
 
-void qopt::registerAllPasses() { registerTransformsPasses(); }
+void qopt::registerAllPasses() {
+  registerTransformsPasses();
+  registerQOptConversionPasses();
+}

@@ -1,0 +1,1 @@
+add_qopt_library(QOptQIntToArith QIntToArith.cpp LINK_LIBS QOptQIntUtils)

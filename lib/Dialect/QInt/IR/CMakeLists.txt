@@ -1,0 +1,1 @@
+add_qopt_library(QOptQIntDialect QInt.cpp)

@@ -1,0 +1,1 @@
+add_qopt_library(QOptQIntUtils Expr.cpp LINK_LIBS QOptQIntDialect)
