@@ -2,4 +2,5 @@
 add_subdirectory(Dialect/QOpt/IR)
 add_subdirectory(Dialect/QInt/IR)
 add_subdirectory(Dialect/Kernel/IR)
+add_subdirectory(Dialect/Kernel/Transforms)
 add_subdirectory(Conversion)

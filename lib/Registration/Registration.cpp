@@ -4,6 +4,7 @@
 
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/Kernel/IR/Kernel.h"
+#include "qopt/Dialect/Kernel/Transforms/Passes.h"
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -23,4 +24,5 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
 void qopt::registerAllPasses() {
   registerTransformsPasses();
   registerQOptConversionPasses();
+  kernel::registerKernelPasses();
 }

@@ -11,6 +11,7 @@ using namespace mlir;
 using namespace mlir::qopt::kernel;
 
 #include "qopt/Dialect/Kernel/IR/KernelDialect.cpp.inc"
+#include "qopt/Dialect/Kernel/IR/KernelEnums.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "qopt/Dialect/Kernel/IR/KernelAttrs.cpp.inc"
@@ -95,4 +96,24 @@ LogicalResult ConvOp::verify() {
       return emitOpError("(C6) has a bound of ")
              << bound.getType() << " for a result of " << result;
   return success();
+}
+
+std::pair<int64_t, int64_t> ConvOp::getIntegerBounds() {
+  unsigned width = getType().getElementTypeBitWidth();
+  auto valueOr = [](TypedAttr bound, int64_t fallback) {
+    return bound ? cast<IntegerAttr>(bound).getInt() : fallback;
+  };
+  return {valueOr(getMinAttr(), llvm::minIntN(width)),
+          valueOr(getMaxAttr(), llvm::maxIntN(width))};
+}
+
+void CallOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (hasPureTensorSemantics())
+    return;
+  for (OpOperand &operand : getOperation()->getOpOperands()) {
+    effects.emplace_back(MemoryEffects::Read::get(), &operand);
+    if (isDpsInit(&operand))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+  }
 }

@@ -7,9 +7,11 @@
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "qopt/Dialect/Kernel/IR/KernelDialect.h.inc"
+#include "qopt/Dialect/Kernel/IR/KernelEnums.h.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "qopt/Dialect/Kernel/IR/KernelAttrs.h.inc"

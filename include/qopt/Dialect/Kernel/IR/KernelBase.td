@@ -4,6 +4,7 @@
 #define QOPT_DIALECT_KERNEL_IR_KERNELBASE_TD
 
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 
 def Kernel_Dialect : Dialect {
@@ -40,6 +41,55 @@ def Kernel_TargetAttr : AttrDef<Kernel_Dialect, "Target"> {
 
     /// Returns whether `feature`, given without its `+`, is enabled.
     bool hasFeature(::llvm::StringRef feature) const;
+  }];
+}
+
+def Kernel_Method : I32Enum<"Method", "how a layer multiplies and adds", [
+    I32EnumCase<"Dot", 0, "dot">,
+    I32EnumCase<"Matrix", 1, "matrix">,
+    I32EnumCase<"Pair", 2, "pair">,
+    I32EnumCase<"Partial", 3, "partial">,
+    I32EnumCase<"Wide", 4, "wide">,
+    I32EnumCase<"Float", 5, "float">,
+    I32EnumCase<"Planar", 6, "planar">,
+    I32EnumCase<"Sum", 7, "sum">]> {
+  let cppNamespace = Kernel_Dialect.cppNamespace;
+}
+
+def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "How one convolution is cut into register tiles";
+  let description = [{
+    Stands on a `kernel.conv` under the name `kernel.schedule`.
+
+    | Method    | Lanes hold | One step of a lane                           |
+    |-----------|------------|----------------------------------------------|
+    | `dot`     | channels   | four 8-bit products                          |
+    | `matrix`  | 2 x 2      | eight 8-bit products                         |
+    | `pair`    | channels   | two 16-bit products                          |
+    | `partial` | channels   | an 8-bit product, into a proved 16-bit sum   |
+    | `wide`    | channels   | a 16-bit product                             |
+    | `float`   | channels   | a float product                              |
+    | `planar`  | pixels     | an 8-bit product, into a proved 16-bit sum   |
+    | `sum`     | both       | an addition, for a window of ones            |
+
+    A tile is `vectors` accumulators of `lanes` lanes for each of `rows` by
+    `columns` pixels; under `planar`, it is `lanes` pixels of `vectors` channels.
+
+    `block` is the layout of the result: `[C / block][H][W][block]`, so that 1
+    is planar. 0 is channels-last.
+
+    ```mlir
+    #kernel.schedule<dot, lanes = 4, vectors = 2, rows = 1, columns = 8, block = 4>
+    ```
+  }];
+  let parameters = (ins EnumParameter<Kernel_Method>:$method, "int64_t":$lanes,
+                        "int64_t":$vectors, "int64_t":$rows, "int64_t":$columns,
+                        "int64_t":$block);
+  let assemblyFormat =
+      "`<` $method `,` struct($lanes, $vectors, $rows, $columns, $block) `>`";
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kAttrName = "kernel.schedule";
   }];
 }
 

@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_KERNEL_IR_KERNELOPS_TD
 #define QOPT_DIALECT_KERNEL_IR_KERNELOPS_TD
 
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "qopt/Dialect/Kernel/IR/KernelBase.td"
@@ -80,6 +81,41 @@ def Kernel_ConvOp : Op<Kernel_Dialect, "conv", [Pure]> {
     int64_t getGroups() {
       return getInput().getType().getDimSize(3) /
              getWeights().getType().getDimSize(3);
+    }
+
+    /// Returns `min` and `max` of an integer result, with their defaults.
+    std::pair<int64_t, int64_t> getIntegerBounds();
+  }];
+}
+
+def Kernel_Buffer
+    : AnyTypeOf<[AnyStaticShapeTensor, AnyStaticShapeMemRef]>;
+
+def Kernel_CallOp : Op<Kernel_Dialect, "call", [
+    AttrSizedOperandSegments, DestinationStyleOpInterface,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Run generated code on whole buffers";
+  let description = [{
+    Calls a function with the address of each input and then of each output.
+    The operands are contiguous and do not overlap. Outputs are overwritten,
+    and one whose result is unused is scratch memory.
+
+    ```mlir
+    %y = kernel.call @layer ins(%x : tensor<64xi8>)
+                            outs(%empty : tensor<16xi8>) -> tensor<16xi8>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee,
+                       Variadic<Kernel_Buffer>:$inputs,
+                       Variadic<Kernel_Buffer>:$outputs);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$results);
+  let assemblyFormat = [{
+    $callee `ins` `(` $inputs `:` type($inputs) `)`
+    `outs` `(` $outputs `:` type($outputs) `)` attr-dict (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputsMutable();
     }
   }];
 }

@@ -1,0 +1,2 @@
+add_qopt_library(QOptKernelTransforms Decompose.cpp
+  LINK_LIBS QOptKernelDialect QOptQIntDialect)
