@@ -6,6 +6,7 @@
 #include "qopt/Dialect/Kernel/IR/Kernel.h"
 #include "qopt/Dialect/Kernel/Transforms/Passes.h"
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
+#include "qopt/Dialect/QOpt/IR/QOpt.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -19,6 +20,7 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
       .insert<arith::ArithDialect, func::FuncDialect, quant::QuantDialect>();
   registry.insert<kernel::KernelDialect>();
   registry.insert<qint::QIntDialect>();
+  registry.insert<QOptDialect>();
 }
 
 void qopt::registerAllPasses() {

@@ -1,1 +1,18 @@
 add_qopt_library(QOptQuantInterfaces QuantInterfaces.cpp)
+
+add_qopt_library(QOptDialect
+  Canonicalize.cpp
+  ControlOps.cpp
+  CoreOps.cpp
+  Evaluate.cpp
+  Fold.cpp
+  HostTensor.cpp
+  MathOps.cpp
+  MovementOps.cpp
+  NNOps.cpp
+  QOptDialect.cpp
+  ScalarExpr.cpp
+  SelectionShapes.cpp
+  ShapeRules.cpp
+  Tensors.cpp
+  LINK_LIBS QOptQuantInterfaces)

@@ -1,0 +1,22 @@
+//===- Limits.h - The largest input that qopt accepts -----------*- C++ -*-===//
+
+#ifndef QOPT_SUPPORT_LIMITS_H
+#define QOPT_SUPPORT_LIMITS_H
+
+#include <cstdint>
+
+namespace mlir::qopt {
+
+/// The size of a model file, with the buffers stored after its FlatBuffer.
+inline constexpr int64_t kMaxModelBytes = int64_t(8) << 30;
+inline constexpr int64_t kMaxRank = 8;
+/// The product of a tensor's nonzero extents. TFLite counts them in an int32.
+inline constexpr int64_t kMaxElements = (int64_t(1) << 31) - 1;
+/// The operators of a model, counting a subgraph once for each use.
+inline constexpr int64_t kMaxOps = 1'000'000;
+/// The depth of `if` and `while` inside each other.
+inline constexpr int64_t kMaxNesting = 32;
+
+} // namespace mlir::qopt
+
+#endif // QOPT_SUPPORT_LIMITS_H

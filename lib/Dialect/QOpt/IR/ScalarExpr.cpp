@@ -1,0 +1,253 @@
+//===- ScalarExpr.cpp - A notation for scalar meanings --------------------===//
+
+#include "ScalarExpr.h"
+
+#include "qopt/Dialect/QOpt/IR/QOpt.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <cmath>
+
+namespace mlir::qopt::scalar {
+
+using arith::CmpFPredicate;
+using arith::CmpIPredicate;
+
+Expr Expr::like(Expr other) const {
+  if (other.value)
+    return other;
+  Type type = value.getType();
+  if (isFloat())
+    return build<arith::ConstantOp>(builder->getFloatAttr(type, other.literal));
+  APInt bits(64, static_cast<int64_t>(other.literal), /*isSigned=*/true);
+  return build<arith::ConstantOp>(
+      builder->getIntegerAttr(type, bits.trunc(type.getIntOrFloatBitWidth())));
+}
+
+template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
+static Expr buildBinary(Expr x, Expr y) {
+  Value rhs = x.like(y).value;
+  if (x.isFloat())
+    return x.build<FloatOp>(x.value, rhs);
+  return x.isUnsigned ? x.build<UnsignedOp>(x.value, rhs)
+                      : x.build<SignedOp>(x.value, rhs);
+}
+
+template <typename OpT>
+static Expr buildBinary(Expr x, Expr y) {
+  return x.build<OpT>(x.value, x.like(y).value);
+}
+
+static Expr compare(Expr x, Expr y, CmpFPredicate onFloats,
+                    CmpIPredicate onSigned, CmpIPredicate onUnsigned) {
+  Value rhs = x.like(y).value;
+  if (x.isFloat())
+    return x.build<arith::CmpFOp>(onFloats, x.value, rhs);
+  return x.build<arith::CmpIOp>(x.isUnsigned ? onUnsigned : onSigned, x.value,
+                                rhs);
+}
+
+Expr operator-(Expr x) {
+  return x.isFloat() ? x.build<arith::NegFOp>(x.value) : x.like(0) - x;
+}
+Expr operator+(Expr x, Expr y) {
+  return buildBinary<arith::AddFOp, arith::AddIOp>(x, y);
+}
+Expr operator-(Expr x, Expr y) {
+  return buildBinary<arith::SubFOp, arith::SubIOp>(x, y);
+}
+Expr operator*(Expr x, Expr y) {
+  return buildBinary<arith::MulFOp, arith::MulIOp>(x, y);
+}
+Expr operator/(Expr x, Expr y) {
+  y = x.like(y);
+  if (x.isFloat())
+    return buildBinary<arith::DivFOp>(x, y);
+  if (x.isUnsigned)
+    return buildBinary<arith::DivUIOp>(x, max(y, 1));
+  // A processor may trap on a divisor of 0, or of -1 under the least integer.
+  Expr negates = y == -1;
+  Expr divisor = select(negates | (y == 0), y.like(1), y);
+  Expr quotient = buildBinary<arith::DivSIOp>(x, divisor);
+  return select(negates, -x, quotient);
+}
+Expr operator&(Expr x, Expr y) { return buildBinary<arith::AndIOp>(x, y); }
+Expr operator|(Expr x, Expr y) { return buildBinary<arith::OrIOp>(x, y); }
+Expr operator^(Expr x, Expr y) { return buildBinary<arith::XOrIOp>(x, y); }
+Expr operator>>(Expr x, Expr y) {
+  Expr count =
+      clamp(x.like(y), 0, x.value.getType().getIntOrFloatBitWidth() - 1);
+  return x.isUnsigned ? buildBinary<arith::ShRUIOp>(x, count)
+                      : buildBinary<arith::ShRSIOp>(x, count);
+}
+
+Expr operator==(Expr x, Expr y) {
+  return compare(x, y, CmpFPredicate::OEQ, CmpIPredicate::eq,
+                 CmpIPredicate::eq);
+}
+Expr operator!=(Expr x, Expr y) {
+  return compare(x, y, CmpFPredicate::UNE, CmpIPredicate::ne,
+                 CmpIPredicate::ne);
+}
+Expr operator<(Expr x, Expr y) {
+  return compare(x, y, CmpFPredicate::OLT, CmpIPredicate::slt,
+                 CmpIPredicate::ult);
+}
+Expr operator<=(Expr x, Expr y) {
+  return compare(x, y, CmpFPredicate::OLE, CmpIPredicate::sle,
+                 CmpIPredicate::ule);
+}
+Expr operator>(Expr x, Expr y) { return x.like(y) < x; }
+Expr operator>=(Expr x, Expr y) { return x.like(y) <= x; }
+
+Expr select(Expr condition, Expr x, Expr y) {
+  return x.build<arith::SelectOp>(condition.value, x.value, x.like(y).value);
+}
+Expr min(Expr x, Expr y) {
+  y = x.like(y);
+  return select(y < x, y, x);
+}
+Expr max(Expr x, Expr y) {
+  y = x.like(y);
+  return select(x < y, y, x);
+}
+Expr clamp(Expr x, Expr low, Expr high) { return min(max(x, low), high); }
+
+Expr abs(Expr x) {
+  if (x.isFloat())
+    return x.build<math::AbsFOp>(x.value);
+  return x.isUnsigned ? x : max(x, -x);
+}
+Expr atan2(Expr y, Expr x) { return buildBinary<math::Atan2Op>(y, x); }
+Expr ceil(Expr x) { return x.build<math::CeilOp>(x.value); }
+Expr cos(Expr x) { return x.build<math::CosOp>(x.value); }
+Expr erfc(Expr x) { return x.build<math::ErfcOp>(x.value); }
+Expr exp(Expr x) { return x.build<math::ExpOp>(x.value); }
+Expr expm1(Expr x) { return x.build<math::ExpM1Op>(x.value); }
+Expr floor(Expr x) { return x.build<math::FloorOp>(x.value); }
+Expr log(Expr x) { return x.build<math::LogOp>(x.value); }
+Expr roundEven(Expr x) { return x.build<math::RoundEvenOp>(x.value); }
+Expr sin(Expr x) { return x.build<math::SinOp>(x.value); }
+Expr sqrt(Expr x) { return x.build<math::SqrtOp>(x.value); }
+Expr tanh(Expr x) { return x.build<math::TanhOp>(x.value); }
+
+/// Floats are divided in `f64`, where the remainder of the division is exact.
+static Expr widen(Expr x) {
+  return x.build<arith::ExtFOp>(x.builder->getF64Type(), x.value);
+}
+static Expr narrow(Expr x) {
+  return x.build<arith::TruncFOp>(x.builder->getF32Type(), x.value);
+}
+
+Expr floorDiv(Expr x, Expr y) {
+  if (x.isFloat())
+    return narrow(floor(widen(x) / widen(y)));
+  y = select(y == 0, y.like(1), y);
+  Expr quotient = x / y;
+  Expr roundedUp = (quotient * y != x) & ((x < 0) ^ (y < 0));
+  return select(roundedUp, quotient - 1, quotient);
+}
+
+Expr floorMod(Expr x, Expr y) {
+  if (!x.isFloat())
+    return x - floorDiv(x, y) * select(y == 0, y.like(1), y);
+  x = widen(x);
+  y = widen(y);
+  return narrow(x - floor(x / y) * y);
+}
+
+Expr pow(Expr x, Expr y) {
+  if (x.isFloat())
+    return buildBinary<math::PowFOp>(x, y);
+  Expr power = x.like(1);
+  for (unsigned bit = x.value.getType().getIntOrFloatBitWidth(); bit; --bit) {
+    power = select((y & 1) != 0, power * x, power);
+    x = x * x;
+    y = buildBinary<arith::ShRUIOp>(y, 1);
+  }
+  return power;
+}
+
+Expr sum(ArrayRef<Expr> terms) {
+  Expr total = terms.front();
+  for (const Expr &term : terms.drop_front())
+    total = total + term;
+  return total;
+}
+
+Expr convert(Expr x, Type type) {
+  type = getStorageType(type);
+  if (type.isInteger(1))
+    return x != 0;
+  if (type.isF32()) {
+    if (x.isFloat())
+      return x;
+    return x.isUnsigned ? x.build<arith::UIToFPOp>(type, x.value)
+                        : x.build<arith::SIToFPOp>(type, x.value);
+  }
+  unsigned width = type.getIntOrFloatBitWidth();
+  Type signless = x.builder->getIntegerType(width);
+  if (x.isFloat()) {
+    // Out of range, the conversion itself would be undefined.
+    unsigned wide = std::max(width, 32u);
+    float bound = std::ldexp(1.0f, wide - 1);
+    Expr finite =
+        clamp(select(x == x, x, 0), -bound, std::nextafter(bound, 0.f));
+    x = x.build<arith::FPToSIOp>(x.builder->getIntegerType(wide), finite.value);
+  }
+  if (x.value.getType().getIntOrFloatBitWidth() > width)
+    return x.build<arith::TruncIOp>(signless, x.value);
+  if (x.value.getType() == signless)
+    return x;
+  return x.isUnsigned ? x.build<arith::ExtUIOp>(signless, x.value)
+                      : x.build<arith::ExtSIOp>(signless, x.value);
+}
+
+Expr countAtMost(ArrayRef<float> boundaries, Expr x) {
+  x = convert(x, x.builder->getF32Type());
+  Expr count = x.build<arith::ConstantOp>(x.builder->getI32IntegerAttr(0));
+  for (float boundary : boundaries)
+    count = select(x < boundary, count, count + 1);
+  return count;
+}
+
+Expr fakeQuantize(Expr x, float min, float max, int64_t bits,
+                  bool narrowRange) {
+  float first = narrowRange, last = (1 << bits) - 1;
+  float scale = (max - min) / (last - first);
+  float zeroPoint = std::round(std::clamp(first - min / scale, first, last));
+  float low = (first - zeroPoint) * scale, high = (last - zeroPoint) * scale;
+  Expr steps = (clamp(x, low, high) - low) * (1 / scale);
+  return floor(steps + 0.5) * scale + low;
+}
+
+SmallVector<Expr> wrapOperands(OpBuilder &builder, Operation *op,
+                               ValueRange elements) {
+  SmallVector<Expr> operands;
+  for (auto [operand, element] : llvm::zip_equal(op->getOperands(), elements)) {
+    Type type = getStorageType(getElementTypeOrSelf(operand));
+    bool isUnsigned = isa<IntegerType>(element.getType()) &&
+                      (type.isUnsignedInteger() || type.isInteger(1));
+    operands.emplace_back(builder, op->getLoc(), element, isUnsigned);
+  }
+  return operands;
+}
+
+Value applyFusedActivation(Operation *op, Expr x) {
+  switch (getFusedKindOf(op)) {
+  case FusedKind::Relu:
+    return max(x, 0).value;
+  case FusedKind::ReluN1To1:
+    return clamp(x, x.isUnsigned ? 0 : -1, 1).value;
+  case FusedKind::Relu6:
+    return clamp(x, 0, 6).value;
+  case FusedKind::Tanh:
+    return x.isFloat() ? tanh(x).value : x.value;
+  default:
+    return x.value;
+  }
+}
+
+} // namespace mlir::qopt::scalar
