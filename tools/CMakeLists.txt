@@ -1,1 +1,2 @@
+add_subdirectory(qopt)
 add_subdirectory(qopt-opt)

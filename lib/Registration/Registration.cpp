@@ -2,6 +2,7 @@
 
 #include "qopt/Registration.h"
 
+#include "qopt/Codegen/Passes.h"
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/Kernel/IR/Kernel.h"
 #include "qopt/Dialect/Kernel/Transforms/Passes.h"
@@ -21,10 +22,12 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
   registry.insert<kernel::KernelDialect>();
   registry.insert<qint::QIntDialect>();
   registry.insert<QOptDialect>();
+  registerCodegenDialects(registry);
 }
 
 void qopt::registerAllPasses() {
   registerTransformsPasses();
   registerQOptConversionPasses();
   kernel::registerKernelPasses();
+  registerCodegenPasses();
 }

@@ -1,0 +1,45 @@
+//===- Compile.h - From a module to machine code ----------------*- C++ -*-===//
+
+#ifndef QOPT_CODEGEN_COMPILE_H
+#define QOPT_CODEGEN_COMPILE_H
+
+#include "qopt/Codegen/Interface.h"
+#include "qopt/Codegen/Options.h"
+#include "qopt/Dialect/Kernel/IR/Kernel.h"
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace mlir::qopt {
+
+enum class CodeFormat { Object, Assembly, LLVMIR };
+
+struct CompiledModel {
+  ModelInterface interface;
+  kernel::TargetAttr target;
+  std::string code;
+};
+
+/// Returns a copy of `module` in which every shape is static.
+OwningOpRef<ModuleOp> fixShapes(ModuleOp module, const CompileOptions &options);
+
+/// Compiles `module`, which may be at any level from `qopt` down to kernel ops
+/// and is left as it is. Errors are reported as diagnostics.
+FailureOr<CompiledModel> compile(ModuleOp module, const CompileOptions &options,
+                                 CodeFormat format = CodeFormat::Object);
+
+/// Runs LLVM's backend on `module`.
+llvm::Expected<std::string>
+emitCode(llvm::Module &module, kernel::TargetAttr target, CodeFormat format);
+
+/// Returns a static library whose one member is the object of `model`.
+llvm::Expected<std::string> createArchive(const CompiledModel &model);
+
+/// Links ELF `objects` with lld, in this process.
+llvm::Expected<std::string> link(ArrayRef<StringRef> objects,
+                                 ArrayRef<const char *> flags);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_CODEGEN_COMPILE_H

@@ -1,0 +1,133 @@
+//===- Passes.td - From kernel ops to LLVM -----------------*- tablegen -*-===//
+
+#ifndef QOPT_CODEGEN_PASSES_TD
+#define QOPT_CODEGEN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class CodegenPass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect", "::mlir::linalg::LinalgDialect"
+  ];
+}
+
+def SetTargetPass : Pass<"kernel-set-target", "::mlir::ModuleOp"> {
+  let summary = "Check a target and record it on the module";
+  let description = [{
+    Sets `kernel.target`, with every feature of the CPU spelled out. Without
+    options the target is the host. A bare triple stands for x86-64-v3, Armv8-A,
+    rv64gcv or rv32imac.
+  }];
+  let options = [
+    Option<"triple", "triple", "std::string", "", "LLVM target triple">,
+    Option<"cpu", "cpu", "std::string", "", "LLVM CPU name, or `native`">,
+    Option<"features", "features", "std::string", "",
+           "Features to add or remove, such as `+i8mm,-sve`">
+  ];
+  let dependentDialects = ["::mlir::qopt::kernel::KernelDialect"];
+}
+
+def FusePass : CodegenPass<"kernel-fuse"> {
+  let summary = "Fuse elementwise producers into their only consumer";
+  let description = [{
+    A producer is fused only if none of its values is then computed twice, and
+    only up to a limit on the size of the fused body.
+  }];
+}
+
+def BufferizePass : CodegenPass<"kernel-bufferize"> {
+  let summary = "Replace tensors by statically strided views of buffers";
+  let description = [{
+    Results become trailing arguments marked `kernel.output`. Slices and
+    reshapes become views. A value that ends up in a result, a concatenation or
+    a padded tensor is computed in that place. A destination is overwritten if
+    nothing reads it afterwards. No memref passes through control flow, so every
+    buffer can have a fixed address. The pass takes linear time.
+  }];
+  let options = [
+    Option<"inPlace", "in-place", "bool", "false",
+           "Let elementwise ops overwrite an input that is no longer needed">
+  ];
+}
+
+def PlanArenaPass : CodegenPass<"kernel-plan-arena"> {
+  let summary = "Give each buffer an offset in one arena";
+  let description = [{
+    Each public function gains the arena as its last argument. State comes
+    first, and a new function marked `kernel.init` resets it. Buffers that are
+    never live together share the rest. The sizes are left on the module as
+    `kernel.arena_bytes` and `kernel.state_bytes`.
+  }];
+}
+
+def InstrumentPass : CodegenPass<"kernel-instrument"> {
+  let summary = "Mark the end of each layer, for profiling";
+  let description = [{
+    Calls `qopt_layer_end` after each run of ops with the same location in the
+    main function, and lists their names in `kernel.layers`.
+  }];
+}
+
+def OutlinePass : CodegenPass<"kernel-outline"> {
+  let summary = "Move each loop nest into a function, shared between equal ones";
+  let description = [{
+    Copies and fills become `linalg.generic` ops. The fill that starts a
+    reduction moves along with it. A `kernel.call`, whose function exists
+    already, becomes a plain call too.
+  }];
+}
+
+def EmitLoopsPass : CodegenPass<"kernel-emit-loops"> {
+  let summary = "Expand `linalg.generic` into vector loops";
+  let description = [{
+    A cost model chooses the vector axis, the number of lanes and the register
+    tile for the module's target. No access reaches beyond an operand.
+  }];
+  let options = [
+    Option<"reference", "reference", "bool", "false", "Emit plain scalar loops">
+  ];
+}
+
+def ExpandLookupsPass : CodegenPass<"kernel-expand-lookups"> {
+  let summary = "Expand `qint.lookup` on vectors into byte shuffles";
+  let description = [{
+    Uses `vpermi2b` or `pshufb` on x86-64 and `tbl` on AArch64. Other lookups
+    are left for `--convert-qint-to-arith`, which makes them indexed loads.
+  }];
+}
+
+def ExpandMathPass : CodegenPass<"kernel-expand-math"> {
+  let summary = "Expand the math that the target has no instruction for";
+  let description = [{
+    Afterwards nothing needs a C library's `libm`.
+  }];
+}
+
+def LowerBuffersPass : CodegenPass<"kernel-lower-buffers"> {
+  let summary = "Replace memrefs by plain pointers";
+  let description = [{
+    All strides are static, so a memref is the address of its first element.
+  }];
+}
+
+def AddEntryPointsPass : CodegenPass<"kernel-add-entry-points"> {
+  let summary = "Give the module its C interface";
+  let description = [{
+    Public functions become `NAME_init`, `NAME_run` and `NAME_run_parallel`. A
+    kernel that consists of one `scf.parallel` is run through the caller's
+    parallel-for, if there is one. Constants go to the section `.rodata.NAME`.
+  }];
+  let options = [
+    Option<"prefix", "name", "std::string", "\"model\"",
+           "Prefix of the C symbols">
+  ];
+}
+
+def ConvertKernelToLLVMPass : CodegenPass<"convert-kernel-to-llvm"> {
+  let summary = "Convert emitted kernels to the LLVM dialect";
+}
+
+#endif // QOPT_CODEGEN_PASSES_TD

@@ -1,0 +1,70 @@
+//===- Compile.h - Compile, run and time a model ----------------*- C++ -*-===//
+
+#ifndef QOPT_DRIVER_COMPILE_H
+#define QOPT_DRIVER_COMPILE_H
+
+#include "qopt/Codegen/Interface.h"
+#include "qopt/Codegen/Options.h"
+#include "qopt/Format/NumPy.h"
+
+namespace mlir::qopt {
+
+/// Writes the code of `model` to `path`, which ends in `.o`, `.a`, `.so`, `.s`
+/// or `.ll`, and its C header beside it. With `selfTest` it also writes
+/// `STEM_test.c`, a program that checks and times the model.
+FailureOr<ModelInterface> compileToFile(ModuleOp model,
+                                        const CompileOptions &options,
+                                        StringRef path, bool selfTest = false);
+
+struct RunOptions {
+  /// The key of the signature to run; empty for the main one.
+  std::string signature;
+  unsigned threads = 1;
+  /// Give real values for quantized outputs.
+  bool dequantize = false;
+  /// The vector length of an emulated RISC-V CPU; 0 for the least allowed.
+  unsigned vectorBits = 0;
+};
+
+using OpenSamples = function_ref<llvm::Expected<std::unique_ptr<SampleSource>>(
+    ArrayRef<TensorSpec> inputs)>;
+
+/// Runs the samples in order, keeping the model's state between them; under
+/// QEMU if the target is foreign. The first axis of each result counts them.
+FailureOr<std::vector<NamedArray>> runModel(ModuleOp model,
+                                            const CompileOptions &options,
+                                            OpenSamples open,
+                                            const RunOptions &run = {});
+
+struct BenchmarkOptions {
+  unsigned threads = 1;
+  /// How long to measure the whole model, and then its layers.
+  double seconds = 1;
+  bool timeLayers = true;
+};
+
+/// Times in seconds.
+struct Benchmark {
+  struct Layer {
+    std::string name;
+    double best;
+  };
+
+  size_t runs = 0;
+  double best = 0;
+  double median = 0;
+  std::vector<Layer> layers;
+};
+
+/// Times the main signature on this machine, on seeded random inputs.
+FailureOr<Benchmark> benchmarkModel(ModuleOp model,
+                                    const CompileOptions &options,
+                                    const BenchmarkOptions &benchmark = {});
+
+/// Returns inputs that are the same every time: codes over their whole range,
+/// floats in [0, 1), and zeros for wide integers, which may be indices.
+Sample createRandomSample(ArrayRef<TensorSpec> inputs);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_DRIVER_COMPILE_H

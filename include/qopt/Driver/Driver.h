@@ -1,0 +1,38 @@
+//===- Driver.h - Load and save models --------------------------*- C++ -*-===//
+
+#ifndef QOPT_DRIVER_DRIVER_H
+#define QOPT_DRIVER_DRIVER_H
+
+// The Driver is the one API under the tools, the C API and Python. It reports
+// errors as diagnostics on the model's context, and never exits. The commands
+// are in the headers beside this one.
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::qopt {
+
+/// Returns a context that knows every dialect that a model may hold.
+std::unique_ptr<MLIRContext> createContext();
+
+/// Reads a `.tflite`, `.circle` or `.mlir` file. Returns null on failure.
+OwningOpRef<ModuleOp> loadModel(MLIRContext *context, StringRef path);
+
+/// Reports `error`, if it is one, as a diagnostic.
+LogicalResult report(MLIRContext *context, llvm::Error error);
+LogicalResult report(MLIRContext *context, const Twine &message);
+
+template <typename T>
+FailureOr<T> report(MLIRContext *context, llvm::Expected<T> value) {
+  if (!value)
+    return report(context, value.takeError());
+  return std::move(*value);
+}
+
+/// Formats a diagnostic and its notes for a user, one line each.
+std::string formatDiagnostic(const Diagnostic &diagnostic);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_DRIVER_DRIVER_H

@@ -1,0 +1,51 @@
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+find_package(Threads REQUIRED)
+
+add_qopt_library(QOptCodegen
+  Compile.cpp
+  Memory.cpp
+  Pipeline.cpp
+
+  Emit/BodyEmitter.cpp
+  Emit/EmitLoops.cpp
+  Emit/Lanes.cpp
+  Emit/LoopNest.cpp
+  Emit/Outline.cpp
+  Emit/Schedule.cpp
+
+  Lower/ConvertToLLVM.cpp
+  Lower/EntryPoints.cpp
+  Lower/ExpandMath.cpp
+  Lower/Instrument.cpp
+  Lower/LowerBuffers.cpp
+
+  Output/Backend.cpp
+  Output/Header.cpp
+  Output/Interface.cpp
+  Output/Link.cpp
+  Output/SelfTest.cpp
+
+  Plan/ArenaLayout.cpp
+  Plan/Bufferize.cpp
+  Plan/BufferizeControlFlow.cpp
+  Plan/Fuse.cpp
+  Plan/Placement.cpp
+  Plan/PlanArena.cpp
+  Plan/View.cpp
+
+  Run/Emulator.cpp
+  Run/Executable.cpp
+  Run/ThreadTeam.cpp
+
+  Target/ExpandLookups.cpp
+  Target/Target.cpp
+
+  LINK_LIBS
+  QOptDialect
+  QOptKernelTransforms
+  QOptQIntToArith
+  QOptSupport
+  lldCommon
+  lldELF
+  Threads::Threads)
+target_include_directories(QOptCodegen PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,204 @@
+//===- Lanes.cpp - Move vectors to and from memory ------------------------===//
+
+#include "Lanes.h"
+
+#include "Schedule.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static int64_t getLength(Value vector) {
+  return cast<VectorType>(vector.getType()).getNumElements();
+}
+
+Value qopt::takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t count,
+                      int64_t first, int64_t step) {
+  if (count == getLength(vector) && first == 0 && step == 1)
+    return vector;
+  SmallVector<int64_t> mask;
+  for (int64_t lane = first; std::ssize(mask) < count; lane += step)
+    mask.push_back(lane >= 0 && lane < getLength(vector)
+                       ? lane
+                       : vector::ShuffleOp::kPoisonIndex);
+  return vector::ShuffleOp::create(b, vector, vector, mask);
+}
+
+Value qopt::concatenate(ImplicitLocOpBuilder &b, ArrayRef<Value> vectors) {
+  if (vectors.size() == 1)
+    return vectors.front();
+  Value low = concatenate(b, vectors.take_front(vectors.size() / 2));
+  Value high = concatenate(b, vectors.drop_front(vectors.size() / 2));
+  return vector::ShuffleOp::create(
+      b, low, high, llvm::to_vector(llvm::seq<int64_t>(2 * getLength(low))));
+}
+
+/// Up to this many ways, one shuffle for each matches an instruction such as
+/// `ld4`. Beyond it, halving repeatedly takes fewer.
+static bool isDirect(int64_t ways, const VectorUnit &unit) {
+  return ways <= 4 || ways % 2 != 0 || unit.kind == VectorUnit::RVV;
+}
+
+static SmallVector<Value> deinterleave(const Lanes &lanes, Value wide,
+                                       int64_t ways) {
+  int64_t parts = isDirect(ways, lanes.unit) ? ways : 2;
+  SmallVector<Value> rows(ways);
+  for (int64_t part : llvm::seq(parts)) {
+    Value some = takeLanes(lanes.b, wide, getLength(wide) / parts, part, parts);
+    SmallVector<Value> inner =
+        parts == ways ? SmallVector{some} : deinterleave(lanes, some, ways / 2);
+    for (auto [index, row] : llvm::enumerate(inner))
+      rows[part + index * parts] = row;
+  }
+  return rows;
+}
+
+static Value interleave(const Lanes &lanes, ArrayRef<Value> rows) {
+  SmallVector<Value> parts(rows);
+  if (!isDirect(rows.size(), lanes.unit)) {
+    SmallVector<Value> halves[2];
+    for (auto [index, row] : llvm::enumerate(rows))
+      halves[index % 2].push_back(row);
+    parts = {interleave(lanes, halves[0]), interleave(lanes, halves[1])};
+  }
+  int64_t ways = parts.size(), length = getLength(parts.front());
+  if (ways == 1)
+    return parts.front();
+  SmallVector<int64_t> mask;
+  for (int64_t index : llvm::seq(ways * length))
+    mask.push_back(index % ways * length + index / ways);
+  parts.resize(llvm::PowerOf2Ceil(ways), parts.back());
+  size_t half = parts.size() / 2;
+  Value low = concatenate(lanes.b, ArrayRef(parts).take_front(half));
+  Value high = concatenate(lanes.b, ArrayRef(parts).drop_front(half));
+  return vector::ShuffleOp::create(lanes.b, low, high, mask);
+}
+
+static Value getMask(const Lanes &lanes) {
+  SmallVector<bool> mask(lanes.valid, true);
+  mask.resize(lanes.count, false);
+  return arith::ConstantOp::create(
+      lanes.b,
+      DenseElementsAttr::get(lanes.getType(lanes.b.getI1Type()), mask));
+}
+
+static bool needsMask(const Lanes &lanes) {
+  return lanes.unit.cheapMasks && lanes.valid < lanes.count &&
+         !llvm::isPowerOf2_64(lanes.valid);
+}
+
+static Value advance(const Lanes &lanes, Value address, Type element,
+                     int64_t count) {
+  return offsetAddress(lanes.b, lanes.b.getLoc(), address, element,
+                       lanes.b.getIndexAttr(count));
+}
+
+/// Returns what RISC-V's strided accesses take after their address.
+static SmallVector<Value> getStridedOperands(const Lanes &lanes, Type element,
+                                             int64_t stride) {
+  auto getInt = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(lanes.b, value, 32);
+  };
+  return {getInt(stride * getElementBytes(element)),
+          getMask({lanes.b, lanes.unit, lanes.count, lanes.count}),
+          getInt(lanes.valid)};
+}
+
+Value Lanes::load(Value address, Type element, int64_t stride) const {
+  Location loc = b.getLoc();
+  if (Type storage = getMemoryType(element); storage != element)
+    return convertFromMemory(b, loc, load(address, storage, stride),
+                             getType(element));
+  if (stride == 1 && needsMask(*this))
+    return LLVM::MaskedLoadOp::create(b, getType(element), address,
+                                      getMask(*this), /*pass_thru=*/Value(),
+                                      getElementBytes(element));
+  if (stride == 1)
+    return takeLanes(
+        b, loadElements(b, loc, VectorType::get(valid, element), address),
+        count);
+
+  if (unit.kind == VectorUnit::RVV) {
+    SmallVector<Value> rest = getStridedOperands(*this, element, stride);
+    return LLVM::VPStridedLoadOp::create(b, getType(element), address, rest[0],
+                                         rest[1], rest[2]);
+  }
+  if (stride == -1)
+    return takeLanes(
+        b, load(advance(*this, address, element, 1 - valid), element, 1), count,
+        valid - 1, -1);
+  if (stride > 0 && stride <= kMaxShuffledStride) {
+    int64_t span = (valid - 1) * stride + 1;
+    Lanes wide{b, unit, int64_t(llvm::PowerOf2Ceil(span)), span};
+    return takeLanes(b, wide.load(address, element, 1), count, 0, stride);
+  }
+  Value vector = LLVM::PoisonOp::create(b, getType(element));
+  for (int64_t lane : llvm::seq(valid)) {
+    Value scalar = loadElements(
+        b, loc, element, advance(*this, address, element, lane * stride));
+    vector = vector::InsertOp::create(b, scalar, vector, lane);
+  }
+  return vector;
+}
+
+void Lanes::store(Value vector, Value address, int64_t stride) const {
+  Location loc = b.getLoc();
+  vector = convertToMemory(b, loc, vector);
+  Type element = getElementTypeOrSelf(vector);
+  if (stride == 1 && needsMask(*this)) {
+    LLVM::MaskedStoreOp::create(b, vector, address, getMask(*this),
+                                getElementBytes(element));
+  } else if (stride == 1) {
+    storeElements(b, loc, takeLanes(b, vector, valid), address);
+  } else if (unit.kind == VectorUnit::RVV) {
+    SmallVector<Value> rest = getStridedOperands(*this, element, stride);
+    LLVM::VPStridedStoreOp::create(b, vector, address, rest[0], rest[1],
+                                   rest[2]);
+  } else {
+    for (int64_t lane : llvm::seq(valid))
+      storeElements(b, loc, vector::ExtractOp::create(b, vector, lane),
+                    advance(*this, address, element, lane * stride));
+  }
+}
+
+Value Lanes::gather(Value address, Type element, Value indices) const {
+  Location loc = b.getLoc();
+  Value addresses = offsetAddress(b, loc, address, element, indices);
+  Value vector = LLVM::masked_gather::create(
+      b, getType(getMemoryType(element)), addresses, getMask(*this),
+      ValueRange(), getElementBytes(element));
+  return convertFromMemory(b, loc, vector, getType(element));
+}
+
+SmallVector<Value> Lanes::loadBlock(Value address, Type element, int64_t stride,
+                                    int64_t rows) const {
+  if (stride == rows) {
+    Lanes wide{b, unit, count * rows, valid * rows};
+    return deinterleave(*this, wide.load(address, element, 1), rows);
+  }
+  Lanes across{b, unit, int64_t(llvm::PowerOf2Ceil(rows)), rows};
+  SmallVector<Value> columns;
+  for (int64_t lane : llvm::seq(valid))
+    columns.push_back(across.load(
+        advance(*this, address, element, lane * stride), element, 1));
+  columns.resize(count, columns.back());
+  SmallVector<Value> vectors =
+      deinterleave(*this, concatenate(b, columns), across.count);
+  vectors.truncate(rows);
+  return vectors;
+}
+
+void Lanes::storeBlock(ArrayRef<Value> rows, Value address,
+                       int64_t stride) const {
+  int64_t ways = rows.size();
+  if (stride == ways)
+    return Lanes{b, unit, count * ways, valid * ways}.store(
+        interleave(*this, rows), address, 1);
+  Lanes across{b, unit, int64_t(llvm::PowerOf2Ceil(ways)), ways};
+  SmallVector<Value> padded(rows);
+  padded.resize(across.count, rows.back());
+  Value wide = interleave(*this, padded);
+  Type element = getElementTypeOrSelf(wide);
+  for (int64_t lane : llvm::seq(valid))
+    across.store(takeLanes(b, wide, across.count, lane * across.count),
+                 advance(*this, address, element, lane * stride), 1);
+}

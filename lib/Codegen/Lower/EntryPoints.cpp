@@ -1,0 +1,279 @@
+//===- EntryPoints.cpp - The C interface of a module ----------------------===//
+
+#include "PassDetail.h"
+
+#include "qopt/Codegen/Interface.h"
+#include "qopt/Codegen/Target.h"
+
+#include "llvm/TargetParser/Triple.h"
+
+namespace mlir::qopt {
+#define GEN_PASS_DEF_ADDENTRYPOINTSPASS
+#include "qopt/Codegen/Passes.h.inc"
+} // namespace mlir::qopt
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Returns the loop that threads can share, if `function` consists of one.
+static scf::ParallelOp findSharedLoop(func::FuncOp function) {
+  if (function.isExternal() || function.getNumResults() != 0)
+    return nullptr;
+  scf::ParallelOp found;
+  for (Operation &op : function.front().without_terminator()) {
+    auto loop = dyn_cast<scf::ParallelOp>(op);
+    if (loop && !found && loop.getNumLoops() == 1 &&
+        loop.getNumResults() == 0 && isZeroInteger(loop.getLowerBound()[0]) &&
+        isOneInteger(loop.getStep()[0]) &&
+        getConstantIntValue(loop.getUpperBound()[0]))
+      found = loop;
+    else if (!isMemoryEffectFree(&op) && !isa<LLVM::LoadOp, LLVM::AllocaOp>(op))
+      return nullptr;
+  }
+  return found;
+}
+
+namespace {
+class EntryBuilder {
+public:
+  explicit EntryBuilder(ModuleOp module)
+      : module(module), b(module.getLoc(), module.getContext()),
+        pointer(b.getType<LLVM::LLVMPointerType>()) {}
+
+  void addDispatchers();
+  void convertInit(func::FuncOp function, StringRef name);
+  void convertRun(func::FuncOp function, StringRef name);
+
+private:
+  func::FuncOp createFunction(const Twine &name, TypeRange arguments,
+                              TypeRange results = {});
+  func::FuncOp createDispatcher(func::FuncOp kernel, int64_t count);
+  Value checkVectorLength();
+  void returnStatus(Value status = nullptr);
+
+  /// Returns the address of the entry `index` of an array of `element`.
+  Value getEntry(Value array, Type element, int32_t index) {
+    return LLVM::GEPOp::create(b, pointer, element, array,
+                               ArrayRef<LLVM::GEPArg>{index});
+  }
+
+  ModuleOp module;
+  ImplicitLocOpBuilder b;
+  Type pointer;
+  DenseMap<StringRef, func::FuncOp> dispatchers;
+};
+} // namespace
+
+/// Creates a function and moves the builder into it.
+func::FuncOp EntryBuilder::createFunction(const Twine &name,
+                                          TypeRange arguments,
+                                          TypeRange results) {
+  b.setInsertionPointToEnd(module.getBody());
+  auto function = func::FuncOp::create(b, name.str(),
+                                       b.getFunctionType(arguments, results));
+  b.setInsertionPointToStart(function.addEntryBlock());
+  return function;
+}
+
+void EntryBuilder::returnStatus(Value status) {
+  func::ReturnOp::create(b, status ? status
+                                   : arith::ConstantIntOp::create(b, 0, 32));
+}
+
+/// `kernel` ends in the arguments `begin` and `end`. The dispatcher has
+/// `parallel_for` and `pool` in their place.
+func::FuncOp EntryBuilder::createDispatcher(func::FuncOp kernel,
+                                            int64_t count) {
+  Type index = b.getIndexType(), slot = b.getI64Type();
+  SmallVector<Type> types(kernel.getArgumentTypes().drop_back(2));
+  auto getSlotType = [&](Type type) { return type.isIndex() ? slot : type; };
+
+  func::FuncOp task =
+      createFunction(kernel.getName() + ".task", {pointer, index, index});
+  task.setPrivate();
+  SmallVector<Value> operands;
+  for (auto [position, type] : llvm::enumerate(types)) {
+    Value value = LLVM::LoadOp::create(
+        b, getSlotType(type), getEntry(task.getArgument(0), slot, position));
+    operands.push_back(
+        type.isIndex() ? arith::IndexCastOp::create(b, index, value) : value);
+  }
+  llvm::append_range(operands, task.getArguments().drop_front());
+  func::CallOp::create(b, kernel, operands);
+  func::ReturnOp::create(b);
+
+  types.append(2, pointer);
+  func::FuncOp dispatcher =
+      createFunction(kernel.getName() + ".dispatch", types);
+  dispatcher.setPrivate();
+  ValueRange arguments = dispatcher.getArguments().drop_back(2);
+  Value parallelFor = dispatcher.getArgument(arguments.size());
+  Value pool = dispatcher.getArguments().back();
+  Value closure = LLVM::AllocaOp::create(
+      b, pointer, slot, arith::ConstantIntOp::create(b, arguments.size(), 32));
+  for (auto [position, value] : llvm::enumerate(arguments))
+    LLVM::StoreOp::create(b,
+                          value.getType().isIndex()
+                              ? arith::IndexCastOp::create(b, slot, value)
+                              : value,
+                          getEntry(closure, slot, position));
+  Value end = arith::ConstantIndexOp::create(b, count);
+  Value isSerial = LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, parallelFor,
+                                        LLVM::ZeroOp::create(b, pointer));
+  auto branch = scf::IfOp::create(b, isSerial, /*withElseRegion=*/true);
+  func::ReturnOp::create(b);
+
+  b.setInsertionPointToStart(branch.thenBlock());
+  Value begin = arith::ConstantIndexOp::create(b, 0);
+  func::CallOp::create(b, task, ValueRange{closure, begin, end});
+
+  b.setInsertionPointToStart(branch.elseBlock());
+  Value taskValue =
+      func::ConstantOp::create(b, task.getFunctionType(), task.getName());
+  SmallVector<Value> request{pool, taskValue, closure, end};
+  Type calleeType = b.getFunctionType(ValueRange(request).getTypes(), {});
+  Value callee = UnrealizedConversionCastOp::create(b, calleeType, parallelFor)
+                     .getResult(0);
+  func::CallIndirectOp::create(b, callee, request);
+  return dispatcher;
+}
+
+/// Lets each kernel that the entry points call, and that consists of a parallel
+/// loop, run any range of its iterations.
+void EntryBuilder::addDispatchers() {
+  DenseSet<StringRef> calledByKernels;
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  for (func::FuncOp function : functions)
+    if (function.isPrivate() || function->hasAttr(kInitAttrName))
+      function.walk(
+          [&](func::CallOp call) { calledByKernels.insert(call.getCallee()); });
+
+  for (func::FuncOp kernel : functions) {
+    scf::ParallelOp loop = findSharedLoop(kernel);
+    if (!loop || kernel.isPublic() ||
+        calledByKernels.contains(kernel.getName()))
+      continue;
+    int64_t count = *getConstantIntValue(loop.getUpperBound()[0]);
+    for (MutableOperandRange bound :
+         {loop.getLowerBoundMutable(), loop.getUpperBoundMutable()}) {
+      (void)kernel.insertArgument(kernel.getNumArguments(), b.getIndexType(),
+                                  nullptr, kernel.getLoc());
+      bound.assign(kernel.getArguments().back());
+    }
+    dispatchers[kernel.getName()] = createDispatcher(kernel, count);
+  }
+}
+
+/// Returns whether the RISC-V vector length suits the code, or null.
+Value EntryBuilder::checkVectorLength() {
+  VectorUnit unit = VectorUnit::get(kernel::TargetAttr::lookup(module));
+  if (unit.kind != VectorUnit::RVV)
+    return nullptr;
+  // LLVM would fold `vscale`, since it knows what the code was built for.
+  Type word = b.getIntegerType(
+      getTriple(kernel::TargetAttr::lookup(module)).getArchPointerBitWidth());
+  Value bytes =
+      LLVM::InlineAsmOp::create(b, word, ValueRange(), "csrr $0, vlenb", "=r",
+                                /*has_side_effects=*/false,
+                                /*is_align_stack=*/false,
+                                LLVM::TailCallKind::None, nullptr, nullptr)
+          .getRes();
+  return arith::CmpIOp::create(
+      b, unit.exactWidth ? arith::CmpIPredicate::eq : arith::CmpIPredicate::uge,
+      bytes, arith::ConstantIntOp::create(b, word, unit.bits / 8));
+}
+
+void EntryBuilder::convertInit(func::FuncOp function, StringRef name) {
+  function.setPrivate();
+  function.setName("reset.state");
+  func::FuncOp entry = createFunction(name, pointer, b.getI32Type());
+  Value isUsable = checkVectorLength();
+  if (!isUsable) {
+    func::CallOp::create(b, function, entry.getArguments());
+    return returnStatus();
+  }
+  auto branch = scf::IfOp::create(b, isUsable);
+  returnStatus(arith::SelectOp::create(b, isUsable,
+                                       arith::ConstantIntOp::create(b, 0, 32),
+                                       arith::ConstantIntOp::create(b, 1, 32)));
+  b.setInsertionPointToStart(branch.thenBlock());
+  func::CallOp::create(b, function, entry.getArguments());
+}
+
+void EntryBuilder::convertRun(func::FuncOp function, StringRef name) {
+  func::FuncOp parallel = createFunction(
+      name + "_parallel", SmallVector<Type>(5, pointer), b.getI32Type());
+  function.front().getTerminator()->erase();
+  parallel.front().getOperations().splice(parallel.front().end(),
+                                          function.front().getOperations());
+  b.setInsertionPointToEnd(&parallel.front());
+  returnStatus();
+
+  // An address is loaded at each use, as there may be thousands of them.
+  function.getArguments().back().replaceAllUsesWith(parallel.getArgument(2));
+  int32_t counts[2] = {0, 0};
+  for (BlockArgument argument : function.getArguments().drop_back()) {
+    bool isOutput =
+        !!function.getArgAttr(argument.getArgNumber(), kOutputAttrName);
+    int32_t index = counts[isOutput]++;
+    for (OpOperand &use : llvm::make_early_inc_range(argument.getUses())) {
+      b.setInsertionPoint(use.getOwner());
+      use.set(LLVM::LoadOp::create(
+          b, pointer,
+          getEntry(parallel.getArgument(isOutput), pointer, index)));
+    }
+  }
+  function.erase();
+
+  parallel.walk([&](func::CallOp call) {
+    if (func::FuncOp dispatcher = dispatchers.lookup(call.getCallee())) {
+      call.setCallee(dispatcher.getName());
+      call.getOperandsMutable().append(parallel.getArguments().take_back(2));
+    }
+  });
+
+  func::FuncOp serial =
+      createFunction(name, SmallVector<Type>(3, pointer), b.getI32Type());
+  SmallVector<Value> operands(serial.getArguments());
+  operands.append(2, LLVM::ZeroOp::create(b, pointer));
+  returnStatus(func::CallOp::create(b, parallel, operands).getResult(0));
+}
+
+namespace {
+struct AddEntryPointsPass
+    : qopt::impl::AddEntryPointsPassBase<AddEntryPointsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    ModelInterface model;
+    model.prefix = prefix;
+    func::FuncOp init;
+    SmallVector<func::FuncOp> functions;
+    for (auto function : module.getOps<func::FuncOp>()) {
+      if (function->hasAttr(kInitAttrName)) {
+        init = function;
+      } else if (function.isPublic()) {
+        functions.push_back(function);
+        model.signatures.emplace_back().name = getSignatureName(function);
+      }
+    }
+    if (!init) {
+      module.emitError("needs its arena planned before it gets entry points");
+      return signalPassFailure();
+    }
+
+    EntryBuilder builder(module);
+    builder.addDispatchers();
+    builder.convertInit(init, prefix + "_init");
+    for (auto [function, name] :
+         llvm::zip_equal(functions, model.getEntryNames()))
+      builder.convertRun(function, name);
+
+    auto target = kernel::TargetAttr::lookup(module);
+    if (!target || getTriple(target).isOSBinFormatELF())
+      for (auto global : module.getOps<LLVM::GlobalOp>())
+        global.setSection(".rodata." + prefix);
+  }
+};
+} // namespace

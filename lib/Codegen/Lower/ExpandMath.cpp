@@ -1,0 +1,251 @@
+//===- ExpandMath.cpp - Math without a C library --------------------------===//
+
+// Upstream's polynomials serve exp, log, tanh and the like. This file has what
+// they lack or get wrong for part of the range. The hard cases work in f64,
+// where plain series are accurate to the last bit of an f32.
+
+#include "PassDetail.h"
+
+#include "qopt/Codegen/Target.h"
+#include "qopt/Dialect/QInt/Utils/Expr.h"
+
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/TargetParser/Triple.h"
+
+#include <numbers>
+
+namespace mlir::qopt {
+#define GEN_PASS_DEF_EXPANDMATHPASS
+#include "qopt/Codegen/Passes.h.inc"
+} // namespace mlir::qopt
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+static Expr toDouble(Expr x) { return x.to(x.getBuilder().getF64Type()); }
+static Expr getBits(Expr x) {
+  return x.bitcast(x.getBuilder().getIntegerType(x.getWidth()));
+}
+static Expr fromBits(Expr bits) {
+  return bits.bitcast(bits.getBuilder().getF64Type());
+}
+static Expr withSignOf(Expr x, Value sign) {
+  return x.apply<math::CopySignOp>(sign);
+}
+
+/// Returns the sum of `coefficient(i) * x^i` for `i` below `terms`.
+static Expr sumSeries(Expr x, int terms,
+                      function_ref<double(int)> coefficient) {
+  Expr sum = x.like(coefficient(terms - 1));
+  for (int i = terms - 2; i >= 0; --i)
+    sum = sum * x + coefficient(i);
+  return sum;
+}
+
+static double getInverseFactorial(int n) {
+  return n <= 1 ? 1 : getInverseFactorial(n - 1) / n;
+}
+
+/// Returns the least value of the type of `x` that has no fraction bits.
+static double getWholeLimit(Expr x) {
+  return x.getWidth() == 32 ? 0x1p23 : 0x1p52;
+}
+
+static Expr roundEven(Expr x) {
+  Expr magnitude = x.abs();
+  double limit = getWholeLimit(x);
+  return withSignOf(magnitude + limit - limit, x).where(magnitude < limit, x);
+}
+
+static Expr floor(Expr x) {
+  Expr nearest = roundEven(x);
+  return (nearest - 1.0).where(nearest > x, nearest);
+}
+
+static Expr ceil(Expr x) { return -floor(-x); }
+static Expr trunc(Expr x) { return withSignOf(floor(x.abs()), x); }
+
+static Expr round(Expr x) {
+  double belowHalf = 0.5 - 0.25 / getWholeLimit(x);
+  return trunc(x + withSignOf(x.like(belowHalf), x));
+}
+
+static Expr sqrt(Expr x) {
+  Expr wide = toDouble(x);
+  // Halving the exponent is right to 4 bits, and each step doubles that.
+  Expr root = fromBits((getBits(wide) >> 1) + (int64_t(1023) << 51));
+  for (int step = 0; step < 4; ++step)
+    root = (root + wide / root) * 0.5;
+  Expr special = x.like(kNaN).where(x < 0.0, x);
+  return root.to(x.getElementType())
+      .where((x > 0.0) & (x < kInfinity), special);
+}
+
+/// Returns sin(x + quarters * pi / 2).
+static Expr sinShifted(Expr x, int quarters) {
+  // The first two parts of pi / 2 are short, so that their multiples are exact
+  // while |x| < 2^29.
+  Expr turns = roundEven(toDouble(x) * (2 / std::numbers::pi));
+  Expr rest = toDouble(x) - turns * 0x1.921fb4p0 - turns * 0x1.4442dp-24 -
+              turns * 0x1.8469898cc517p-48;
+  rest = rest.clamp(-1.0, 1.0);
+  Expr square = -(rest * rest);
+  Expr sin = rest * sumSeries(square, 6, [](int i) {
+               return getInverseFactorial(2 * i + 1);
+             });
+  Expr cos =
+      sumSeries(square, 7, [](int i) { return getInverseFactorial(2 * i); });
+  Expr quadrant = getBits(turns + 0x1.8p52) + quarters;
+  Expr value = cos.where((quadrant & 1).ne(0), sin);
+  return (-value).where((quadrant & 2).ne(0), value).to(x.getElementType());
+}
+
+static Expr sin(Expr x) { return sinShifted(x, 0); }
+static Expr cos(Expr x) { return sinShifted(x, 1); }
+
+/// Returns log2 of a positive, finite and normal f64.
+static Expr log2(Expr x) {
+  Expr exponent = (getBits(x * std::numbers::sqrt2) >> 52) - 1023;
+  Expr mantissa = fromBits(getBits(x) - (exponent << 52));
+  Expr ratio = (mantissa - 1.0) / (mantissa + 1.0);
+  return toDouble(exponent.toInt(32)) +
+         ratio * sumSeries(ratio * ratio, 8, [](int i) {
+           return 2 * std::numbers::log2e / (2 * i + 1);
+         });
+}
+
+/// Returns 2^x for an f64 whose result will be narrowed to f32.
+static Expr exp2(Expr x) {
+  x = x.clamp(-200.0, 200.0);
+  Expr shifted = x + 0x1.8p52;
+  Expr fraction = (x - (shifted - 0x1.8p52)) * std::numbers::ln2;
+  return sumSeries(fraction, 10, getInverseFactorial) *
+         fromBits((getBits(shifted) + 1023) << 52);
+}
+
+static Expr pow(Expr x, Expr y) {
+  Expr base = x.abs();
+  Expr log = log2(toDouble(base)).where(base < kInfinity, toDouble(base));
+  log = log.where(base.ne(0.0), -kInfinity);
+  Expr result = exp2(log * toDouble(y)).toFloat();
+  result = result.where(base.ne(1.0) | y.ne(y), 1.0);
+
+  Expr isWhole = roundEven(y).eq(y);
+  Expr isOdd = isWhole & roundEven(y * 0.5).ne(y * 0.5);
+  result = withSignOf(result, x).where(isOdd, result);
+  result = x.like(kNaN).where(
+      (x < 0.0) & (base < kInfinity) & roundEven(y).ne(y), result);
+  return result.where(y.ne(0.0) & x.ne(1.0), 1.0);
+}
+
+/// C's `fmodf`, which is exact: each step takes 28 bits off the quotient, so
+/// that its product with the divisor fits an f64.
+static Expr remainder(Expr x, Expr y) {
+  Expr rest = toDouble(x.abs()), divisor = toDouble(y.abs());
+  for (int bits = 252; bits >= 0; bits -= 28) {
+    Expr step = divisor * std::ldexp(1.0, bits);
+    rest = rest - roundEven(rest / step) * step;
+    rest = (rest + step).where(rest < 0.0, rest);
+  }
+  return x.where(x.abs() < y.abs(), withSignOf(rest.toFloat(), x));
+}
+
+/// Adds a pattern that rewrites `OpT` on floats of at least `minWidth` bits.
+template <typename OpT, typename... Operands>
+static void addExpansion(RewritePatternSet &patterns,
+                         Expr (*expand)(Operands...), unsigned minWidth = 0) {
+  struct Pattern : OpRewritePattern<OpT> {
+    Pattern(MLIRContext *context, Expr (*expand)(Operands...),
+            unsigned minWidth)
+        : OpRewritePattern<OpT>(context), expand(expand), minWidth(minWidth) {}
+
+    LogicalResult matchAndRewrite(OpT op, PatternRewriter &b) const override {
+      Expr first(b, op.getLoc(), op->getOperand(0));
+      if (first.getWidth() < minWidth)
+        return failure();
+      if constexpr (sizeof...(Operands) == 1)
+        b.replaceOp(op, Value(expand(first)));
+      else
+        b.replaceOp(op, Value(expand(first, first.like(op->getOperand(1)))));
+      return success();
+    }
+
+    Expr (*expand)(Operands...);
+    unsigned minWidth;
+  };
+  patterns.add<Pattern>(patterns.getContext(), expand, minWidth);
+}
+
+namespace {
+/// The widest floats, in bits, for which LLVM emits no library call.
+struct FloatSupport {
+  explicit FloatSupport(kernel::TargetAttr target) {
+    llvm::Triple triple = target ? getTriple(target) : llvm::Triple();
+    auto ifHas = [&](StringRef feature, unsigned bits) {
+      return target.hasFeature(feature) ? bits : 0;
+    };
+    if (triple.getArch() == llvm::Triple::x86_64) {
+      basic = 64, rounding = ifHas("sse4.1", 64),
+      fusedMultiplyAdd = ifHas("fma", 64);
+    } else if (triple.isAArch64()) {
+      basic = rounding = fusedMultiplyAdd = ifHas("fp-armv8", 64);
+    } else if (triple.isRISCV()) {
+      basic = fusedMultiplyAdd = std::max(ifHas("f", 32), ifHas("d", 64));
+      rounding = std::min(basic, triple.getArchPointerBitWidth());
+    }
+  }
+
+  /// Square root, minimum and maximum.
+  unsigned basic = 0;
+  unsigned rounding = 0;
+  unsigned fusedMultiplyAdd = 0;
+};
+
+struct ExpandMathPass : qopt::impl::ExpandMathPassBase<ExpandMathPass> {
+  void runOnOperation() override {
+    FloatSupport support(kernel::TargetAttr::lookup(getOperation()));
+    RewritePatternSet patterns(&getContext());
+    arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+    populateMathAlgebraicSimplificationPatterns(patterns);
+    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+      return name != math::SinOp::getOperationName() &&
+             name != math::CosOp::getOperationName();
+    });
+    addExpansion<math::SinOp>(patterns, sin);
+    addExpansion<math::CosOp>(patterns, cos);
+    addExpansion<math::PowFOp>(patterns, pow);
+    addExpansion<arith::RemFOp>(patterns, remainder);
+    addExpansion<math::RoundEvenOp>(patterns, roundEven, support.rounding + 1);
+    addExpansion<math::RoundOp>(patterns, round, support.rounding + 1);
+    addExpansion<math::FloorOp>(patterns, floor, support.rounding + 1);
+    addExpansion<math::CeilOp>(patterns, ceil, support.rounding + 1);
+    addExpansion<math::TruncOp>(patterns, trunc, support.rounding + 1);
+    addExpansion<math::SqrtOp>(patterns, sqrt, support.basic + 1);
+    math::populateExpansionPatterns(patterns, {"rsqrt"});
+    if (support.basic < 64)
+      arith::populateArithExpandOpsPatterns(patterns);
+    if (!support.fusedMultiplyAdd)
+      math::populateExpansionPatterns(patterns, {"fma"});
+
+    // Only these ops are visited, so the order of a kernel's others is kept.
+    SmallVector<Operation *> ops;
+    getOperation().walk([&](Operation *op) {
+      if (isa<math::MathDialect>(op->getDialect()) ||
+          isa<arith::RemFOp, arith::CeilDivSIOp, arith::CeilDivUIOp,
+              arith::FloorDivSIOp, arith::MaximumFOp, arith::MinimumFOp,
+              arith::MaxNumFOp, arith::MinNumFOp>(op))
+        ops.push_back(op);
+    });
+    if (failed(applyOpPatternsGreedily(
+            ops, std::move(patterns),
+            GreedyRewriteConfig().setStrictness(
+                GreedyRewriteStrictness::ExistingAndNewOps))))
+      signalPassFailure();
+  }
+};
+} // namespace

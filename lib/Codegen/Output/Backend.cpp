@@ -1,0 +1,136 @@
+//===- Backend.cpp - Run LLVM on emitted code -----------------------------===//
+
+#include "qopt/Codegen/Compile.h"
+#include "qopt/Codegen/Target.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace llvm;
+using mlir::qopt::CodeFormat;
+using mlir::qopt::VectorUnit;
+
+/// The emitters have vectorized, unrolled and ordered their loops, so LLVM only
+/// tidies up. That keeps it quick, and its results predictable.
+constexpr StringLiteral kPipeline =
+    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),early-cse,simplifycfg),globaldce";
+
+/// The attribute of a function whose instructions are already scheduled.
+constexpr StringLiteral kKeepOrder = "qopt-keep-order";
+
+namespace {
+/// Keeps LLVM's instruction schedulers away from the functions that ask for it.
+class SchedulerGate : public OptPassGate {
+public:
+  explicit SchedulerGate(const Module &module) {
+    for (const Function &function : module)
+      if (function.hasFnAttribute(kKeepOrder))
+        ordered.insert(("function (" + function.getName() + ")").str());
+  }
+
+  bool isEnabled() const override { return !ordered.empty(); }
+
+  bool shouldRunPass(StringRef pass, StringRef unit) const override {
+    return !pass.contains_insensitive("scheduler") || !ordered.contains(unit);
+  }
+
+private:
+  StringSet<> ordered;
+};
+
+/// Collects errors, on which LLVM's own handler would exit.
+struct ErrorCollector : DiagnosticHandler {
+  bool handleDiagnostics(const DiagnosticInfo &info) override {
+    if (info.getSeverity() == DS_Error) {
+      raw_string_ostream os(messages);
+      DiagnosticPrinterRawOStream printer(os);
+      info.print(printer);
+    }
+    return true;
+  }
+
+  std::string messages;
+};
+} // namespace
+
+static void setAttributes(Module &module, const TargetMachine &machine,
+                          const VectorUnit &unit) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  module.setPICLevel(PICLevel::BigPIC);
+  if (StringRef abi = machine.Options.MCOptions.getABIName(); !abi.empty())
+    module.addModuleFlag(Module::Error, "target-abi",
+                         MDString::get(module.getContext(), abi));
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    function.setDoesNotThrow();
+    function.setDSOLocal(true);
+    if (!function.hasFnAttribute("target-cpu"))
+      function.addFnAttr("target-cpu", machine.getTargetCPU());
+    if (!function.hasFnAttribute("target-features"))
+      function.addFnAttr("target-features", machine.getTargetFeatureString());
+    if (unit.exactWidth)
+      function.addFnAttr(Attribute::getWithVScaleRangeArgs(
+          module.getContext(), unit.bits / 64, unit.bits / 64));
+  }
+}
+
+static void optimize(Module &module, TargetMachine &machine) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, kPipeline));
+  passes.run(module, modules);
+}
+
+Expected<std::string> mlir::qopt::emitCode(Module &module,
+                                           kernel::TargetAttr target,
+                                           CodeFormat format) {
+  LLVMContext &context = module.getContext();
+  context.setDiagnosticHandler(std::make_unique<ErrorCollector>());
+  std::unique_ptr<TargetMachine> machine = createTargetMachine(target);
+  setAttributes(module, *machine, VectorUnit::get(target));
+  optimize(module, *machine);
+
+  SmallString<0> code;
+  raw_svector_ostream os(code);
+  if (format == CodeFormat::LLVMIR) {
+    os << module;
+    return std::string(code);
+  }
+
+  legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, os, nullptr,
+                                   format == CodeFormat::Object
+                                       ? CodeGenFileType::ObjectFile
+                                       : CodeGenFileType::AssemblyFile))
+    return createStringError("LLVM cannot write such a file for " +
+                             target.getTriple());
+  SchedulerGate gate(module);
+  OptPassGate &previous = context.getOptPassGate();
+  context.setOptPassGate(gate);
+  passes.run(module);
+  context.setOptPassGate(previous);
+
+  const auto *errors =
+      static_cast<const ErrorCollector *>(context.getDiagHandlerPtr());
+  if (!errors->messages.empty())
+    return createStringError(errors->messages);
+  return std::string(code);
+}

@@ -1,0 +1,52 @@
+//===- Pipeline.cpp - The passes from a model to LLVM ---------------------===//
+
+#include "PassDetail.h"
+
+#include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/Kernel/IR/Kernel.h"
+#include "qopt/Dialect/Kernel/Transforms/Passes.h"
+#include "qopt/Dialect/QInt/IR/QIntDialect.h"
+
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+void qopt::buildCodegenPipeline(OpPassManager &pm,
+                                const CompileOptions &options) {
+  pm.addPass(kernel::createDecomposePass());
+  if (!options.reference)
+    pm.addPass(createFusePass());
+  pm.addPass(createBufferizePass(
+      {!options.reference && options.optimize == Optimize::Memory}));
+  if (options.profile)
+    pm.addPass(createInstrumentPass());
+  pm.addPass(createPlanArenaPass());
+
+  pm.addPass(createOutlinePass());
+  pm.addPass(createEmitLoopsPass({options.reference}));
+  pm.addPass(createExpandLookupsPass());
+  pm.addPass(createConvertQIntToArithPass());
+  pm.addPass(createExpandMathPass());
+
+  pm.addPass(createLowerBuffersPass());
+  pm.addPass(createAddEntryPointsPass({options.name}));
+  pm.addPass(createSCFToControlFlowPass({/*allowPatternRollback=*/false}));
+  pm.addPass(createConvertKernelToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void qopt::registerCodegenDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, kernel::KernelDialect,
+                  linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
+                  memref::MemRefDialect, ml_program::MLProgramDialect,
+                  qint::QIntDialect, scf::SCFDialect, tensor::TensorDialect,
+                  vector::VectorDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}

@@ -1,0 +1,164 @@
+//===- Placement.cpp - Choose the memory of each tensor -------------------===//
+
+#include "Bufferizer.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Returns whether `op` can work on views with gaps. Other ops, such as the
+/// tiled convolutions, get contiguous operands.
+static bool acceptsStrides(Operation *op) {
+  return isa<linalg::LinalgDialect, tensor::TensorDialect>(op->getDialect());
+}
+
+Bufferizer::Storage Bufferizer::allocate(Value tensor) {
+  Value buffer = memref::AllocOp::create(b, tensor.getLoc(),
+                                         getBufferType(tensor.getType()));
+  return {View::whole(buffer), buffer, &lastUses.emplace_back()};
+}
+
+Bufferizer::Storage Bufferizer::derive(const Storage &source, View view,
+                                       Location loc) {
+  Value memref = view.materialize(b, loc);
+  return {std::move(view), memref, source.lastUse};
+}
+
+void Bufferizer::bind(Value tensor, Storage storage) {
+  if (LastUse *last = storage.lastUse) {
+    for (Operation *user : tensor.getUsers()) {
+      // A use in a loop lasts until the loop ends.
+      unsigned position =
+          positions.at(tensor.getParentBlock()->findAncestorOpInBlock(*user));
+      if (position > last->position)
+        *last = {position, 0};
+      last->count += position == last->position;
+    }
+  }
+  storages[tensor] = std::move(storage);
+}
+
+Bufferizer::Storage Bufferizer::lookup(Value tensor) {
+  if (tensor.getDefiningOp<tensor::EmptyOp>())
+    return allocate(tensor);
+  DenseElementsAttr value;
+  if (matchPattern(tensor, m_Constant(&value))) {
+    Value buffer = constants.getBuffer(b, tensor.getLoc(), value);
+    return {View::whole(buffer), buffer};
+  }
+  return storages.at(tensor);
+}
+
+Bufferizer::Storage Bufferizer::lookupContiguous(Value tensor) {
+  Storage storage = lookup(tensor);
+  if (storage.view.isContiguous())
+    return storage;
+  storage = allocate(tensor);
+  copy(tensor, storage);
+  return storage;
+}
+
+void Bufferizer::copy(Value tensor, const Storage &to) {
+  if (tensor.getDefiningOp<tensor::EmptyOp>())
+    return;
+  SplatElementsAttr splat;
+  if (matchPattern(tensor, m_Constant(&splat))) {
+    Value value = arith::ConstantOp::create(b, tensor.getLoc(),
+                                            splat.getSplatValue<TypedAttr>());
+    linalg::FillOp::create(b, tensor.getLoc(), value, to.memref);
+    return;
+  }
+  if (auto fill = tensor.getDefiningOp<linalg::FillOp>();
+      fill && !storages.contains(tensor)) {
+    linalg::FillOp::create(b, fill.getLoc(), scalars.lookup(fill.value()),
+                           to.memref);
+    return;
+  }
+  Storage from = lookup(tensor);
+  if (from.view != to.view)
+    memref::CopyOp::create(b, tensor.getLoc(), from.memref, to.memref);
+}
+
+void Bufferizer::wishFor(Value tensor, Operation *user, Wish wish) {
+  Operation *producer = tensor.getDefiningOp();
+  if (!producer || producer->getBlock() != user->getBlock() ||
+      (wish.overwritten && !tensor.hasOneUse()) ||
+      (!acceptsStrides(producer) && !wish.place.view.isContiguous()))
+    return;
+  wishes.try_emplace(tensor, std::move(wish));
+}
+
+SmallVector<View> Bufferizer::getOperandViews(Operation *op,
+                                              const View &result) {
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    return {result.slice(pad.getStaticLow(), getShape(pad.getSource()))};
+  SmallVector<View> views;
+  uint64_t axis = cast<tensor::ConcatOp>(op).getDim();
+  SmallVector<int64_t> starts(result.shape.size(), 0);
+  for (Value operand : op->getOperands()) {
+    views.push_back(result.slice(starts, getShape(operand)));
+    starts[axis] += getShape(operand)[axis];
+  }
+  return views;
+}
+
+void Bufferizer::propagateWishes(Operation *op) {
+  auto forward = [&](Value tensor, const Wish &wish, View view) {
+    wishFor(tensor, op,
+            {{std::move(view), Value(), wish.place.lastUse}, wish.overwritten});
+  };
+
+  if (isa<tensor::ConcatOp, tensor::PadOp>(op)) {
+    Value result = op->getResult(0);
+    if (!wishes.contains(result))
+      wishes[result] = {allocate(result)};
+    Wish wish = wishes.at(result);
+    for (auto [operand, view] :
+         llvm::zip(op->getOperands(), getOperandViews(op, wish.place.view)))
+      forward(operand, wish, view);
+    return;
+  }
+
+  for (OpResult result : op->getResults()) {
+    if (!wishes.contains(result))
+      continue;
+    Wish wish = wishes.at(result);
+    if (isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op)) {
+      Value source = op->getOperand(0);
+      if (auto view = wish.place.view.reshape(getShape(source)))
+        forward(source, wish, *view);
+    } else if (auto style = dyn_cast<DestinationStyleOpInterface>(op)) {
+      wishFor(style.getTiedOpOperand(result)->get(), op, {wish.place, true});
+    } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      wishFor(loop.getTiedLoopInit(result)->get(), op, {wish.place, true});
+    }
+  }
+}
+
+Bufferizer::Storage Bufferizer::getFreshStorage(Value tensor) {
+  auto wish = wishes.find(tensor);
+  if (wish == wishes.end())
+    return allocate(tensor);
+  return derive(wish->second.place, wish->second.place.view, tensor.getLoc());
+}
+
+bool Bufferizer::isLastUse(OpOperand &use) {
+  auto storage = storages.find(use.get());
+  if (storage == storages.end())
+    return false;
+  const LastUse *last = storage->second.lastUse;
+  return last && last->position == positions.at(use.getOwner()) &&
+         last->count == 1;
+}
+
+/// Returns memory that holds `init` and that its user may turn into `result`,
+/// which is null if the two are not tied.
+Bufferizer::Storage Bufferizer::getWritable(OpOperand &init, Value result) {
+  if (!wishes.contains(result) && isLastUse(init)) {
+    Storage storage = lookup(init.get());
+    if (acceptsStrides(init.getOwner()) || storage.view.isContiguous())
+      return storage;
+  }
+  Storage storage = result ? getFreshStorage(result) : allocate(init.get());
+  copy(init.get(), storage);
+  return storage;
+}

@@ -1,0 +1,9 @@
+add_qopt_library(QOptDriver
+  Benchmark.cpp
+  Compile.cpp
+  Driver.cpp
+  Run.cpp
+
+  LINK_LIBS
+  QOptCodegen
+  QOptData)

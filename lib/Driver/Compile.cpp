@@ -1,0 +1,77 @@
+//===- Compile.cpp - Write a compiled model to files ----------------------===//
+
+#include "qopt/Driver/Compile.h"
+
+#include "qopt/Codegen/Compile.h"
+#include "qopt/Codegen/Executable.h"
+#include "qopt/Codegen/Target.h"
+#include "qopt/Driver/Driver.h"
+#include "qopt/Support/Output.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Path.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Returns a self-test whose expected outputs come from plain loops on the
+/// host.
+static FailureOr<std::string>
+buildSelfTest(ModuleOp model, CompileOptions options, StringRef headerName) {
+  options.target = {};
+  options.reference = true;
+  auto executable = Executable::compile(model, options);
+  if (failed(executable))
+    return failure();
+  Sample inputs = createRandomSample((*executable)->getInputs());
+  Sample outputs = (*executable)->createOutputs();
+  (*executable)->run(inputs, outputs, (*executable)->createArena());
+  return createSelfTest(options.name, headerName, inputs, outputs);
+}
+
+static llvm::Expected<std::string> package(CompiledModel &compiled,
+                                           StringRef extension) {
+  if (extension == ".a")
+    return createArchive(compiled);
+  if (extension != ".so")
+    return std::move(compiled.code);
+  if (!getTriple(compiled.target).isOSBinFormatELF())
+    return llvm::createStringError("only ELF targets have .so files");
+  return link(StringRef(compiled.code), {"-shared"});
+}
+
+FailureOr<ModelInterface> qopt::compileToFile(ModuleOp model,
+                                              const CompileOptions &options,
+                                              StringRef path, bool selfTest) {
+  MLIRContext *context = model.getContext();
+  StringRef extension = llvm::sys::path::extension(path);
+  auto format = llvm::StringSwitch<std::optional<CodeFormat>>(extension)
+                    .Cases({".o", ".a", ".so"}, CodeFormat::Object)
+                    .Case(".s", CodeFormat::Assembly)
+                    .Case(".ll", CodeFormat::LLVMIR)
+                    .Default(std::nullopt);
+  if (!format)
+    return report(context, "'" + path + "' must end in .o, .a, .so, .s or .ll");
+  FailureOr<CompiledModel> compiled = compile(model, options, *format);
+  if (failed(compiled))
+    return failure();
+  FailureOr<std::string> code = report(context, package(*compiled, extension));
+  if (failed(code))
+    return failure();
+
+  std::string stem = path.drop_back(extension.size()).str();
+  std::string header = createHeader(compiled->interface);
+  SmallVector<OutputFile> files{{path.str(), *code}, {stem + ".h", header}};
+  FailureOr<std::string> test;
+  if (selfTest) {
+    test =
+        buildSelfTest(model, options, llvm::sys::path::filename(files[1].path));
+    if (failed(test))
+      return failure();
+    files.push_back({stem + "_test.c", *test});
+  }
+  if (failed(report(context, writeFiles(files))))
+    return failure();
+  return std::move(compiled->interface);
+}

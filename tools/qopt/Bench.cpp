@@ -1,0 +1,69 @@
+//===- Bench.cpp - qopt bench ---------------------------------------------===//
+
+#include "Command.h"
+
+#include "qopt/Driver/Compile.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using llvm::formatv;
+
+static void printTable(raw_ostream &os, const Benchmark &result) {
+  double total = 0;
+  for (const Benchmark::Layer &layer : result.layers)
+    total += layer.best;
+  if (!result.layers.empty())
+    os << "        us   share  layer\n";
+  for (const Benchmark::Layer &layer : result.layers)
+    os << formatv("{0,10:F2} {1,7:P1}  {2}\n", 1e6 * layer.best,
+                  layer.best / total, layer.name);
+  os << formatv("latency: {0:F2} us best, {1:F2} us median, {2} runs\n",
+                1e6 * result.best, 1e6 * result.median, result.runs);
+}
+
+static void printJSON(raw_ostream &os, const Benchmark &result) {
+  namespace json = llvm::json;
+  json::Array layers;
+  for (const Benchmark::Layer &layer : result.layers)
+    layers.push_back(json::Object{{"name", json::isUTF8(layer.name)
+                                               ? layer.name
+                                               : json::fixUTF8(layer.name)},
+                                  {"best_us", 1e6 * layer.best}});
+  os << formatv("{0:2}\n",
+                json::Value(json::Object{{"best_us", 1e6 * result.best},
+                                         {"median_us", 1e6 * result.median},
+                                         {"runs", result.runs},
+                                         {"layers", std::move(layers)}}));
+}
+
+namespace {
+struct BenchCommand : Command {
+  BenchCommand() : Command("bench", "Time a model, in total and per layer") {}
+
+  LogicalResult run(MLIRContext *context) override {
+    OwningOpRef<ModuleOp> model = loadModel(context, path);
+    if (!model)
+      return failure();
+    FailureOr<Benchmark> result =
+        benchmarkModel(*model, flags.get(), {threads, seconds, layers});
+    if (failed(result))
+      return failure();
+    (json ? printJSON : printTable)(llvm::outs(), *result);
+    return success();
+  }
+
+  ModelArgument path{*this};
+  CompileFlags flags{*this};
+  ThreadsFlag threads{*this};
+  cl::opt<double> seconds{"seconds", cl::sub(*this), cl::init(1),
+                          cl::desc("How long to measure (default: 1)")};
+  cl::opt<bool> layers{"layers", cl::sub(*this), cl::init(true),
+                       cl::desc("Also time each layer (default: true)")};
+  cl::opt<bool> json{"json", cl::sub(*this), cl::desc("Print JSON")};
+};
+} // namespace
+
+static BenchCommand command;

@@ -1,0 +1,10 @@
+add_qopt_tool(qopt
+  Bench.cpp
+  Command.cpp
+  Compile.cpp
+  Run.cpp
+  qopt.cpp
+
+  LINK_LIBS
+  QOptDriver)
+target_compile_definitions(qopt PRIVATE QOPT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,48 @@
+//===- Run.cpp - qopt run -------------------------------------------------===//
+
+#include "Command.h"
+
+#include "qopt/Driver/Compile.h"
+#include "qopt/Format/Samples.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+namespace {
+struct RunCommand : Command {
+  RunCommand()
+      : Command("run", "Run a model on samples; under QEMU for another CPU") {}
+
+  LogicalResult run(MLIRContext *context) override {
+    OwningOpRef<ModuleOp> model = loadModel(context, path);
+    if (!model)
+      return failure();
+    auto results = runModel(
+        *model, flags.get(),
+        [&](ArrayRef<TensorSpec> inputs) { return openSamples(input, inputs); },
+        {signature, threads, realValues, vectorBits});
+    if (failed(results))
+      return failure();
+    return report(context, writeNumPy(output, *results));
+  }
+
+  ModelArgument path{*this};
+  CompileFlags flags{*this};
+  ThreadsFlag threads{*this};
+  cl::opt<std::string> input{"input", cl::sub(*this), cl::Required,
+                             cl::value_desc("data"), cl::desc("The samples")};
+  cl::opt<std::string> output{"o", cl::sub(*this), cl::Required,
+                              cl::value_desc("file"),
+                              cl::desc("The outputs: .npz, or .npy for one")};
+  cl::opt<std::string> signature{
+      "signature", cl::sub(*this), cl::value_desc("key"),
+      cl::desc("The signature to run (default: the first)")};
+  cl::opt<bool> realValues{"dequantize", cl::sub(*this),
+                           cl::desc("Write real values in place of codes")};
+  cl::opt<unsigned> vectorBits{
+      "vlen", cl::sub(*this), cl::value_desc("bits"),
+      cl::desc("The vector length of the emulated RISC-V CPU")};
+};
+} // namespace
+
+static RunCommand command;

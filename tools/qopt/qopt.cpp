@@ -1,0 +1,37 @@
+//===- qopt.cpp - Quantize, compile and run models ------------------------===//
+
+#include "Command.h"
+
+#include "mlir/IR/AsmState.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Support/Timing.h"
+#include "llvm/Support/InitLLVM.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  llvm::setBugReportMsg("qopt crashed. Please report it, with the model and "
+                        "the command.\n");
+  registerAsmPrinterCLOptions();
+  registerPassManagerCLOptions();
+  registerDefaultTimingManagerCLOptions();
+  cl::HideUnrelatedOptions(ArrayRef<const cl::OptionCategory *>());
+  cl::SetVersionPrinter([](raw_ostream &os) {
+    os << "qopt " QOPT_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
+  });
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Quantize, compile and run neural networks\n");
+  Command *command = Command::getSelected();
+  if (!command) {
+    llvm::errs() << "qopt: error: no command given; see 'qopt --help'\n";
+    return EXIT_FAILURE;
+  }
+
+  std::unique_ptr<MLIRContext> context = createContext();
+  context->getDiagEngine().registerHandler([](Diagnostic &diagnostic) {
+    llvm::errs() << "qopt: " << formatDiagnostic(diagnostic) << "\n";
+  });
+  return succeeded(command->run(context.get())) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
