@@ -1,6 +1,7 @@
 add_subdirectory(Support)
 add_subdirectory(Numerics)
 add_subdirectory(Dialect/QOpt/IR)
+add_subdirectory(Quantizer)
 add_subdirectory(Dialect/QInt/IR)
 add_subdirectory(Dialect/QInt/Utils)
 add_subdirectory(Dialect/Kernel/IR)

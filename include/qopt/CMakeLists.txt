@@ -1,5 +1,6 @@
 # One line for each folder that holds TableGen sources.
 add_subdirectory(Dialect/QOpt/IR)
+add_subdirectory(Quantizer)
 add_subdirectory(Dialect/QInt/IR)
 add_subdirectory(Dialect/Kernel/IR)
 add_subdirectory(Dialect/Kernel/Transforms)

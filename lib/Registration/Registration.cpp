@@ -8,6 +8,7 @@
 #include "qopt/Dialect/Kernel/Transforms/Passes.h"
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
+#include "qopt/Quantizer/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -27,6 +28,7 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
 
 void qopt::registerAllPasses() {
   registerTransformsPasses();
+  registerQuantizerPasses();
   registerQOptConversionPasses();
   kernel::registerKernelPasses();
   registerCodegenPasses();

@@ -1,0 +1,103 @@
+//===- Transforms.h - The steps of quantization -----------------*- C++ -*-===//
+
+#ifndef QOPT_QUANTIZER_TRANSFORMS_H
+#define QOPT_QUANTIZER_TRANSFORMS_H
+
+// Each function here is one pass of `Passes.td`, which describes it. They leave
+// a function that is already quantized as it is.
+
+#include "qopt/Quantizer/Annotations.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace mlir::qopt {
+
+//===----------------------------------------------------------------------===//
+// Patterns, for an embedder's own passes. The scheme must outlive them.
+//===----------------------------------------------------------------------===//
+
+/// Folds batch norms into layers and, if the scheme folds layers, activations,
+/// constant arithmetic and pads as well.
+void populateFoldPatterns(RewritePatternSet &patterns, const Scheme &scheme);
+
+/// Removes quantize and dequantize ops that undo or repeat each other.
+void populateRequantizeFoldPatterns(RewritePatternSet &patterns);
+
+/// Plans the types of each op that has a precision, from its own rule and
+/// ranges. An op whose ranges are incomplete is not matched.
+void populateAnnotatePatterns(RewritePatternSet &patterns,
+                              const Scheme &scheme);
+
+/// Gives each op its planned types, and quantizes its bias and constant data.
+void populateMaterializePatterns(RewritePatternSet &patterns,
+                                 const Scheme &scheme);
+
+//===----------------------------------------------------------------------===//
+// From a float model to a quantized one, in order
+//===----------------------------------------------------------------------===//
+
+LogicalResult foldModel(func::FuncOp function, const Scheme &scheme);
+
+/// Applies overrides of the form NAME=MIN:MAX.
+LogicalResult overrideRanges(ModuleOp module, ArrayRef<std::string> overrides);
+LogicalResult inferRanges(func::FuncOp function, bool useNominalRanges = false);
+
+LogicalResult assignPrecisions(func::FuncOp function, const Scheme &scheme);
+LogicalResult annotateQParams(func::FuncOp function, const Scheme &scheme);
+void propagateQParams(func::FuncOp function, const Scheme &scheme,
+                      bool explain = false);
+
+LogicalResult quantizeWeights(func::FuncOp function, const Scheme &scheme);
+/// `type` is "int4", "int8" or "int16". Activations stay in float.
+LogicalResult quantizeWeightsOnly(func::FuncOp function, StringRef type,
+                                  Granularity granularity);
+
+LogicalResult materializeQParams(func::FuncOp function, const Scheme &scheme);
+
+/// Each list has a type, or "quantized", for all real-valued tensors or one for
+/// each tensor. An empty list means the scheme's default.
+LogicalResult setBoundaryTypes(func::FuncOp function, const Scheme &scheme,
+                               ArrayRef<std::string> inputs,
+                               ArrayRef<std::string> outputs);
+
+//===----------------------------------------------------------------------===//
+// Weights
+//===----------------------------------------------------------------------===//
+
+/// The qparams of a layer's weights.
+struct WeightPlan {
+  Encoding encoding;
+  /// One qparam, or one for each position along `axis`.
+  SmallVector<QParam> qparams;
+  std::optional<int> axis;
+  /// Whether a scale had to grow for the bias to fit.
+  bool isFittedToBias = false;
+
+  QParam get(int64_t channel) const { return qparams[axis ? channel : 0]; }
+  quant::QuantizedType getType(MLIRContext *context) const;
+};
+
+/// Chooses the qparams for `weights` and `bias`, which may be empty, in place
+/// of those of `layer`.
+WeightPlan planWeights(WeightedOpInterface layer, const Scheme &scheme,
+                       ArrayRef<float> weights, ArrayRef<float> bias);
+
+inline unsigned getBiasBits(Precision precision) {
+  return precision == Precision::Int16 ? 64 : 32;
+}
+
+//===----------------------------------------------------------------------===//
+// On a quantized model
+//===----------------------------------------------------------------------===//
+
+/// Turns int8 into uint8, or the reverse.
+LogicalResult requantizeModel(ModuleOp module, Precision target);
+/// Applies entries of the forms NAME=SCALE:ZERO_POINT and TARGET=SOURCE.
+LogicalResult forceQParams(ModuleOp module, ArrayRef<std::string> forced,
+                           ArrayRef<std::string> copied);
+void fakeQuantizeModel(func::FuncOp function);
+LogicalResult verifyQuantizedModel(func::FuncOp function, const Scheme &scheme);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_QUANTIZER_TRANSFORMS_H

@@ -1,0 +1,93 @@
+//===- Pipeline.cpp - From a float model to a quantized one ---------------===//
+
+#include "qopt/Quantizer/Pipeline.h"
+
+#include "qopt/Quantizer/Transforms.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static llvm::Error configure(const MinMaxOptions &options, Scheme &scheme,
+                             LayerConfig &config) {
+  if (llvm::Error error = lookupScheme(options.scheme).moveInto(scheme))
+    return error;
+  if (!options.config.empty())
+    if (llvm::Error error = LayerConfig::load(options.config).moveInto(config))
+      return error;
+  // Every other scheme names its type itself.
+  if (scheme.isProtective && config.defaultPrecision)
+    scheme.precision = *config.defaultPrecision;
+  if (scheme.precision == Precision::Float32)
+    return llvm::createStringError("the default type cannot be float32");
+  scheme.granularity = config.defaultGranularity.value_or(scheme.granularity);
+  if (!options.granularity.empty())
+    if (llvm::Error error =
+            parseGranularity(options.granularity).moveInto(scheme.granularity))
+      return error;
+  if (options.tfStyleMaxPool && scheme.getTie(TieKind::MaxPool) == Tie::None)
+    scheme.ties[TieKind::MaxPool] = Tie::Forward;
+  if (!options.ioType.empty())
+    scheme.ioType = options.ioType;
+  if (scheme.ioType == "quantized")
+    return llvm::Error::success();
+  return parsePrecision(scheme.ioType).takeError();
+}
+
+FailureOr<Pipeline> Pipeline::create(ModuleOp module, MinMaxOptions options) {
+  Pipeline pipeline;
+  if (llvm::Error error = configure(options, pipeline.scheme, pipeline.config))
+    return emitFailure(module.getLoc(), std::move(error));
+  pipeline.module = module;
+  pipeline.options = std::move(options);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.isPublic() && !function.isExternal() &&
+        !isQuantizedModel(function))
+      pipeline.functions.push_back(function);
+  return pipeline;
+}
+
+LogicalResult Pipeline::prepare() {
+  if (functions.empty())
+    return success();
+  return success(succeeded(config.apply(module)) &&
+                 llvm::all_of(functions, [&](func::FuncOp function) {
+                   return succeeded(foldModel(function, scheme));
+                 }));
+}
+
+LogicalResult Pipeline::plan() {
+  if (functions.empty() || !options.weightsOnly.empty())
+    return success();
+  return success(succeeded(overrideRanges(module, options.ranges)) &&
+                 llvm::all_of(functions, [&](func::FuncOp function) {
+                   return succeeded(
+                              inferRanges(function, options.staticRanges)) &&
+                          succeeded(assignPrecisions(function, scheme));
+                 }));
+}
+
+LogicalResult qopt::planQParams(func::FuncOp function, const Scheme &scheme,
+                                bool explain) {
+  if (failed(annotateQParams(function, scheme)))
+    return failure();
+  propagateQParams(function, scheme, explain);
+  return success();
+}
+
+LogicalResult Pipeline::finish() {
+  for (func::FuncOp function : functions) {
+    if (!options.weightsOnly.empty()) {
+      if (failed(quantizeWeightsOnly(function, options.weightsOnly,
+                                     scheme.granularity)))
+        return failure();
+    } else if (failed(planQParams(function, scheme, options.explain)) ||
+               failed(quantizeWeights(function, scheme)) ||
+               failed(materializeQParams(function, scheme)) ||
+               failed(setBoundaryTypes(function, scheme, options.inputTypes,
+                                       options.outputTypes))) {
+      return failure();
+    }
+    eraseAnnotations(function, options.keepRanges);
+  }
+  return success();
+}

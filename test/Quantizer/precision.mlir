@@ -1,0 +1,53 @@
+// RUN: split-file %s %t
+// RUN: qopt-opt --qopt-infer-ranges --qopt-assign-precision=scheme=auto %t/model.mlir | FileCheck %s
+// RUN: qopt-opt --qopt-assign-precision=config=%t/good.json %t/model.mlir | FileCheck %s --check-prefix=CONFIG
+// RUN: not qopt-opt --quantize-minmax=config=%t/unknown.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+// RUN: not qopt-opt --quantize-minmax=config=%t/twice.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=TWICE
+// RUN: not qopt-opt --quantize-minmax=config=%t/type.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=TYPE
+
+// UNKNOWN: the config names 'other', but no layer has such a result
+// TWICE: twice.json': the layer 'a' is listed twice
+// TYPE: unknown type 'int9'; expected one of uint8, int8, int16, float32
+
+//--- model.mlir
+!v = tensor<1x2xf32>
+!j = tensor<1x4xf32>
+
+// CHECK-LABEL: @unlike
+// CHECK: qopt.logistic {{.*}}"int8"
+// CHECK: qopt.concatenation {{.*}}"float32"
+// CONFIG: qopt.logistic {{.*}}"head/score"], qopt.precision = "int16"
+// CONFIG: qopt.abs {{.*}}"head/box"], qopt.precision = "float32"
+func.func @unlike(%x: !v {qopt.range = array<f64: -640.0, 640.0>}) -> !j {
+  %0 = qopt.logistic %x {qopt.names = ["head/score"]} : (!v) -> !v
+  %1 = qopt.abs %x {qopt.names = ["head/box"], qopt.ranges = array<f64: 0.0, 640.0>} : (!v) -> !v
+  %2 = qopt.concatenation %0, %1 {axis = 1} : (!v, !v) -> !j
+  return %2 : !j
+}
+
+// CHECK-LABEL: @mask
+// CHECK: qopt.add {{.*}}"float32"
+func.func @mask(%x: !v, %mask: !v {qopt.sentinel}) -> !v {
+  %0 = qopt.add %x, %mask : (!v, !v) -> !v
+  return %0 : !v
+}
+
+// CHECK-LABEL: @between_floats
+// CHECK: qopt.reshape {{.*}}"float32"
+func.func @between_floats(%x: !v) -> tensor<2xf32> {
+  %shape = qopt.constant dense<2> : tensor<1xi32>
+  %0 = qopt.sin %x : (!v) -> !v
+  %1 = qopt.reshape %0, %shape : (!v, tensor<1xi32>) -> tensor<2xf32>
+  %2 = qopt.cos %1 : (tensor<2xf32>) -> tensor<2xf32>
+  return %2 : tensor<2xf32>
+}
+
+//--- good.json
+{"layers": [{"name": "other", "dtype": "int16"}],
+ "alternate": {"ours": [{"name": "head/box", "dtype": "float32"}, {"names": ["head/*"], "dtype": "int16"}]}}
+//--- unknown.json
+{"layers": [{"name": "other", "dtype": "int16"}]}
+//--- twice.json
+{"layers": [{"names": ["a", "a"], "dtype": "int16"}]}
+//--- type.json
+{"layers": [{"name": "a", "dtype": "int9"}]}
