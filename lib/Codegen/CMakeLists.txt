@@ -44,7 +44,9 @@ add_qopt_library(QOptCodegen
   QOptDialect
   QOptKernelTransforms
   QOptQIntToArith
+  QOptQOptToQInt
   QOptSupport
+  QOptToKernel
   lldCommon
   lldELF
   Threads::Threads)

@@ -19,6 +19,8 @@ using namespace mlir::qopt;
 
 void qopt::buildCodegenPipeline(OpPassManager &pm,
                                 const CompileOptions &options) {
+  pm.addPass(createConvertQOptToQIntPass({options.match}));
+  pm.addPass(createConvertToKernelPass());
   pm.addPass(kernel::createDecomposePass());
   if (!options.reference)
     pm.addPass(createFusePass());

@@ -1,1 +1,1 @@
-add_qopt_library(QOptQIntDialect QInt.cpp)
+add_qopt_library(QOptQIntDialect QInt.cpp LINK_LIBS QOptNumerics)

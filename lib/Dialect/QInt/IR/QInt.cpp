@@ -2,6 +2,9 @@
 
 #include "qopt/Dialect/QInt/IR/QInt.h"
 
+#include "qopt/Numerics/FixedPoint.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -42,6 +45,11 @@ void QIntDialect::initialize() {
 #define GET_OP_LIST
 #include "qopt/Dialect/QInt/IR/QIntOps.cpp.inc"
       >();
+}
+
+Operation *QIntDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                            Type type, Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
 //===----------------------------------------------------------------------===//
@@ -111,6 +119,36 @@ LogicalResult RescaleOp::verify() {
   return success();
 }
 
+/// Rescales with double rounding.
+static int32_t rescale(int32_t value, int32_t multiplier, int32_t shift) {
+  int32_t shifted = std::clamp<int64_t>(int64_t(value) << std::max(shift, 0),
+                                        INT32_MIN, INT32_MAX);
+  return rescaleDoubleRounding(shifted, {multiplier, std::min(shift, 0)});
+}
+
+static int32_t rescale(int32_t value, ScaleAttr scale) {
+  return rescale(value, scale.getMultiplier(), scale.getShift());
+}
+
+/// Folds what the lowering to this dialect needs to fill its tables.
+OpFoldResult RescaleOp::fold(FoldAdaptor adaptor) {
+  SmallVector<DenseElementsAttr, 3> operands;
+  for (Attribute operand : adaptor.getOperands())
+    operands.push_back(dyn_cast_if_present<DenseElementsAttr>(operand));
+  if (getRounding() != Rounding::Double || getWidth(getValue()) != 32 ||
+      llvm::is_contained(operands, nullptr))
+    return {};
+  SmallVector<int32_t> results;
+  for (auto [value, multiplier, shift] : llvm::zip(
+           operands[0].getValues<int32_t>(), operands[1].getValues<int32_t>(),
+           operands[2].getValues<int32_t>())) {
+    if (!isInRescaleDomain(multiplier, shift, Rounding::Double))
+      return {};
+    results.push_back(rescale(value, multiplier, shift));
+  }
+  return DenseElementsAttr::get(cast<ShapedType>(getType()), ArrayRef(results));
+}
+
 LogicalResult RequantizeOp::verify() {
   return verifyCodes(*this, getInputZeroPoint());
 }
@@ -130,13 +168,6 @@ LogicalResult SubOp::verify() { return verifyAdditive(*this); }
 
 template <typename OpT>
 static int32_t evaluateAdditive(OpT op, int32_t lhs, int32_t rhs, int sign) {
-  auto rescale = [](int32_t value, ScaleAttr scale) {
-    int64_t x = std::clamp<int64_t>(
-        int64_t(value) << std::max(scale.getShift(), 0), INT32_MIN, INT32_MAX);
-    int64_t high = (x * scale.getMultiplier() + (1 << 30)) >> 31;
-    return int32_t(
-        std::llround(std::ldexp(high, std::min(scale.getShift(), 0))));
-  };
   int headroom = OpT::getHeadroom(getWidth(op.getLhs()));
   int32_t sum =
       rescale((lhs - op.getLhsZeroPoint()) << headroom, op.getLhsScale()) +

@@ -185,7 +185,8 @@ Expr Expr::rescale(qint::ScaleAttr scale) const {
   Type type = withElements(builder->getI32Type());
   Value multiplier = get(*builder, loc, type, scale.getMultiplier());
   Value shift = get(*builder, loc, type, scale.getShift());
-  return apply<qint::RescaleOp>(multiplier, shift, qint::Rounding::Double);
+  return like(builder->createOrFold<qint::RescaleOp>(
+      loc, value, multiplier, shift, qint::Rounding::Double));
 }
 
 Expr Expr::finish(int32_t zeroPoint, int32_t low, int32_t high,

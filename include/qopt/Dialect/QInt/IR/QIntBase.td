@@ -28,6 +28,8 @@ def QInt_Dialect : Dialect {
     `rescale(x, s)` is `qint.rescale`, with double rounding unless the op has a
     `rounding` attribute.
   }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let hasConstantMaterializer = 1;
   let useDefaultAttributePrinterParser = 1;
 }
 

@@ -91,6 +91,7 @@ def QInt_RescaleOp : QInt_ElementwiseOp<"rescale"> {
     custom<Rounding>($rounding) operands attr-dict `:`
     functional-type(operands, results)
   }];
+  let hasFolder = 1;
 }
 
 def QInt_RequantizeOp : QInt_ElementwiseOp<"requantize"> {

@@ -1,0 +1,95 @@
+//===- Lowering.h - Conversion patterns as plain functions ------*- C++ -*-===//
+
+#ifndef QOPT_CONVERSION_UTILS_LOWERING_H
+#define QOPT_CONVERSION_UTILS_LOWERING_H
+
+#include "qopt/Conversion/Utils/TensorBuilder.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace mlir::qopt {
+
+/// What replaces an op's results; or, from `failure()`, that the function does
+/// not apply. Each value is reshaped to the result that it replaces.
+struct Lowered {
+  Lowered(Value value) : values({value}) {}
+  Lowered(SmallVector<Value> values) : values(std::move(values)) {}
+  Lowered(LogicalResult) {}
+
+  std::optional<SmallVector<Value>> values;
+};
+
+/// Adds conversion patterns that are written as functions of an op, its
+/// converted operands and a builder. The builder has the op's location.
+class Lowerings {
+public:
+  using Function =
+      std::function<Lowered(Operation *, ValueRange, TensorBuilder &)>;
+
+  Lowerings(const TypeConverter &converter, RewritePatternSet &patterns)
+      : converter(converter), patterns(patterns) {}
+
+  /// Patterns are tried in the order of their priority.
+  enum Priority { Last = 1, General, Usual };
+
+  template <typename OpT>
+  void add(Lowered (*function)(OpT, typename OpT::Adaptor, TensorBuilder &),
+           Priority priority = Usual) {
+    addNamed(OpT::getOperationName(), priority,
+             [=](Operation *op, ValueRange operands, TensorBuilder &b) {
+               auto typed = cast<OpT>(op);
+               return function(typed, {operands, typed}, b);
+             });
+  }
+
+  /// Adds one function for several ops, or for every op if none is named.
+  template <typename... OpTs>
+  void addFor(const Function &function, Priority priority = Usual) {
+    if constexpr (sizeof...(OpTs) == 0)
+      addNamed({}, priority, function);
+    (addNamed(OpTs::getOperationName(), priority, function), ...);
+  }
+
+  const TypeConverter &converter;
+  RewritePatternSet &patterns;
+
+private:
+  void addNamed(StringRef name, Priority priority, Function function);
+};
+
+/// The attribute in which an argument or a result keeps its first element type.
+constexpr StringLiteral kOriginalTypeAttrName = "qopt.type";
+
+/// Converts the types of `func.func` and `func.return`. Unsigned codes are
+/// stored with their sign bit flipped, which happens here.
+void populateFunctionBoundaryPatterns(const TypeConverter &converter,
+                                      RewritePatternSet &patterns);
+
+/// Makes functions legal once their types are.
+void configureFunctionLegality(const TypeConverter &converter,
+                               ConversionTarget &target);
+
+/// Returns whether a tensor holds unsigned bytes, quantized or not.
+bool isUnsigned(Type tensorType);
+
+/// Returns whether a tensor is quantized or unsigned.
+bool holdsCodes(Type tensorType);
+
+/// Applies the patterns, and erases the constants and views that they leave
+/// without users. First reports whatever no pattern could lower: shapes that
+/// are not static, and in one error all custom ops.
+LogicalResult applyLowering(ModuleOp module, const ConversionTarget &target,
+                            RewritePatternSet &&patterns);
+
+/// Returns the elements of an operand of `op` that must be a constant, or
+/// reports that it is not one.
+FailureOr<Shape> requireInts(Operation *op, Value operand);
+
+/// As `requireInts`, for axes of a tensor of `rank`: they are counted from the
+/// start, sorted, and without repeats.
+FailureOr<Shape> requireAxes(Operation *op, Value operand, int64_t rank);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_CONVERSION_UTILS_LOWERING_H

@@ -1,0 +1,224 @@
+//===- Activations.cpp - Quantized functions of one operand ---------------===//
+
+#include "Codes.h"
+
+#include "qopt/Conversion/Utils/FixedPointMath.h"
+#include "qopt/Dialect/QOpt/IR/MathOps.h"
+#include "qopt/Numerics/FixedPoint.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+using Exprs = TensorBuilder::Exprs;
+
+namespace {
+/// A quantized op with one operand, as its lowering sees it.
+struct Unary {
+  Operation *op;
+  Value codes;
+  Codes in, out;
+  Runtime match;
+
+  bool hasWidth(unsigned width) const {
+    return in.getWidth() == width && out.getWidth() == width;
+  }
+  Value map(TensorBuilder &b, function_ref<Expr(Expr)> ofCentered) const {
+    return mapCodes(b, codes, out.type, [&](Expr code) {
+      return out.finish(ofCentered(in.center(code)));
+    });
+  }
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Piecewise linear functions
+//===----------------------------------------------------------------------===//
+
+static Lowered lowerClamp(const Unary &f, TensorBuilder &b) {
+  auto activation = dyn_cast<ActivationOpInterface>(f.op);
+  Interval bounds =
+      activation ? getBounds(activation.getActivationKind()) : Interval{0, 1};
+  return requantize(b, f.codes, f.in, f.out.within(bounds),
+                    f.in.scale / f.out.scale);
+}
+
+static Lowered lowerAbs(const Unary &f, TensorBuilder &b) {
+  qint::ScaleAttr scale = getScale(b, f.in.scale / f.out.scale);
+  return f.map(b, [&](Expr x) { return x.abs().rescale(scale); });
+}
+
+static Lowered lowerLeakyRelu(const Unary &f, TensorBuilder &b) {
+  float alpha = cast<LeakyReluOp>(f.op).getAlpha();
+  int sign = f.match == Runtime::LiteRT && alpha < 0 ? -1 : 1;
+  qint::ScaleAttr above = getScale(b, f.in.scale / f.out.scale);
+  qint::ScaleAttr below = getScale(b, f.in.scale * alpha * sign / f.out.scale);
+  return f.map(b, [&](Expr x) {
+    Expr negative = x.rescale(below) * sign;
+    return x.rescale(above).where(x >= 0, negative);
+  });
+}
+
+static Lowered lowerHardSwish(const Unary &f, TensorBuilder &b) {
+  float fineScale = f.in.scale / 128;
+  auto product = QuantizedMultiplier::fromReal(fineScale / f.out.scale);
+  auto ramp = QuantizedMultiplier::fromReal(fineScale / (3.0f / 32768));
+  // The reference kernel refuses the first, and cannot shift by the others.
+  if (!f.hasWidth(8) || product.shift > 0 || product.shift < -15 ||
+      std::abs(ramp.shift) > 15)
+    return failure();
+  return f.map(b, [&](Expr x) {
+    Expr fine = (x << 7).toInt(16);
+    Expr gate = fine.saturatingShift(std::max(ramp.shift - 1, 0))
+                    .highProduct(ramp.getShortMultiplier());
+    gate = ramp.shift > 0 ? gate.saturatingShift(1)
+                          : gate.roundingShift(-ramp.shift);
+    Expr scaled = fine.highProduct(product.getShortMultiplier()).toInt(32);
+    return (((gate.toInt(32) + 32768) >> 1) * scaled / 32768)
+        .roundingShift(-product.shift);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Curves
+//===----------------------------------------------------------------------===//
+
+/// Any function of an 8-bit code is a table of its meaning in `f32`.
+static Lowered lowerByTable(const Unary &f, TensorBuilder &b) {
+  auto function = dyn_cast<ElementwiseOpInterface>(f.op);
+  if (!function || isa<qopt::CastOp>(f.op) || !f.hasWidth(8))
+    return failure();
+  SmallVector<float> reals;
+  for (int code : llvm::seq(-128, 128)) {
+    float real = f.in.scale * (code - f.in.zeroPoint);
+    reals.push_back(isa<LogOp>(f.op) ? std::max(real, 0.0f) : real);
+  }
+  DenseElementsAttr results = evaluateElementwise(
+      function,
+      DenseElementsAttr::get(RankedTensorType::get(256, b.getF32Type()),
+                             ArrayRef(reals)));
+  SmallVector<int8_t> table;
+  for (float real : results.getValues<float>()) {
+    float steps = std::isnan(real) ? 0 : std::round(real * (1 / f.out.scale));
+    table.push_back(std::clamp<float>(steps + f.out.zeroPoint, -128, 127));
+  }
+  return Value(qint::LookupOp::create(b, f.codes, table));
+}
+
+/// TFLite's `exp`, `log` and `rsqrt` of 16-bit codes.
+static Lowered lowerByInterpolation(const Unary &f, TensorBuilder &b) {
+  if (!f.hasWidth(16) || f.out.zeroPoint)
+    return failure();
+  float least = f.out.scale * f.out.min, greatest = f.out.scale * f.out.max;
+  auto function = [&](float x) {
+    if (isa<ExpOp>(f.op))
+      return std::exp(x);
+    if (isa<LogOp>(f.op))
+      return x > 0 ? std::log(x) : least;
+    return x > 0 ? 1 / std::sqrt(x) : greatest;
+  };
+  Value points = b.table(sampleForInterpolation(
+      function, f.in.scale * (f.in.min - f.in.zeroPoint),
+      f.in.scale * (f.in.max - f.in.zeroPoint), 65536 / (greatest - least)));
+  return b.map(f.codes, [&](Exprs x) { return interpolate(b, points, x[0]); });
+}
+
+static Lowered lowerRsqrt(const Unary &f, TensorBuilder &b) {
+  if (!f.hasWidth(8))
+    return lowerByInterpolation(f, b);
+  constexpr int kFractionBits = 20;
+  qint::ScaleAttr scale =
+      getScale(b, std::ldexp(1.0 / (std::sqrt(f.in.scale) * f.out.scale),
+                             -kFractionBits));
+  return f.map(b, [&](Expr x) {
+    Expr root = fixedInverseSqrt(x).apply(x.like(1 << kFractionBits));
+    return root.rescale(scale).where(x > 0, INT32_MAX);
+  });
+}
+
+/// Returns `65536 * logistic(i / 24)`, as TFLite's table has it.
+static SmallVector<int32_t> getLogisticPoints() {
+  SmallVector<int32_t> points;
+  for (int i : llvm::seq(256))
+    points.push_back(std::lround(65536 / (1 + std::exp(-i / 24.0))));
+  for (int i : {4,  8,  12, 14, 15, 16, 17, 19, 20,  21,  22,  25,  27,  28, 29,
+                30, 31, 33, 34, 35, 37, 39, 40, 41,  43,  44,  45,  46,  49, 50,
+                54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255})
+    ++points[i];
+  return points;
+}
+
+/// Both curves interpolate in one table, as `tanh(x) = 2 logistic(2x) - 1`.
+static Lowered lowerSigmoid16(const Unary &f, TensorBuilder &b, bool isTanh) {
+  if (!f.out.hasQParam(0x1p-15f, 0))
+    return failure();
+  double factor = f.in.scale;
+  if (double power = std::round(std::log2(factor));
+      std::abs(std::log2(factor) - power) < 1e-3 &&
+      (power == -12 || (isTanh && power == -11)))
+    factor = std::exp2(power);
+  int shift = 0;
+  for (factor *= 3 * 4096; factor <= 16383.5 && shift <= 30; factor *= 2)
+    ++shift;
+  int32_t multiplier = std::clamp<double>(factor, 1, 1 << 20);
+  int32_t limit = (1 << 30) / multiplier;
+
+  Value points = b.table(getLogisticPoints());
+  return b.map(f.codes, [&](Exprs x) {
+    int bits = isTanh ? 8 : 9;
+    Expr product = f.in.center(x[0]).clamp(-limit, limit) * multiplier;
+    Expr u = (product + (int64_t(1) << shift) / 2) >> shift;
+    Expr segment = u.abs() >> bits, inside = segment.min(254);
+    Expr start = b.extract(points, inside);
+    Expr slope = b.extract(points, inside + 1) - start;
+    Expr p = ((start << bits) + (u.abs() & ((1 << bits) - 1)) * slope)
+                 .where(segment < 255, isTanh ? 65535 << 8 : 32767 << 10);
+    if (isTanh)
+      return ((p - (1 << 23) + 128).where(u >= 0, -p + (1 << 23) + 127) >> 8)
+          .toInt(16);
+    return ((p + 512).where(u >= 0, -p + (1 << 25) + 511) >> 10).toInt(16);
+  });
+}
+
+static Lowered lowerSigmoid(const Unary &f, TensorBuilder &b) {
+  bool isTanh = isa<TanhOp>(f.op);
+  if (f.hasWidth(16))
+    return lowerSigmoid16(f, b, isTanh);
+
+  // TFLite Micro computes in Q4 instead of reading a table.
+  int bits = isTanh ? 7 : 8;
+  if (f.match != Runtime::Micro || !f.hasWidth(8) ||
+      !f.out.hasQParam(std::ldexp(1.0f, -bits), isTanh ? 0 : -128))
+    return failure();
+  qint::ScaleAttr scale = getScale(b, std::ldexp(f.in.scale, 27));
+  int32_t radius = std::min(std::ldexp(15, 27 - scale.getShift()), 256.0);
+  return f.map(b, [&](Expr x) {
+    Expr fixed = x.rescale(scale);
+    Expr y = isTanh ? fixedTanh(fixed, 4) : fixedLogistic(fixed, 4);
+    return y.roundingShift(31 - bits)
+        .where(x < radius, 256)
+        .where(x > -radius, -256);
+  });
+}
+
+void qopt::addActivationLowerings(Lowerings &lowerings, Runtime match) {
+  auto adapt = [=](Lowered (*lower)(const Unary &, TensorBuilder &)) {
+    return
+        [=](Operation *op, ValueRange operands, TensorBuilder &b) -> Lowered {
+          if (operands.size() != 1 || !op->hasTrait<OpTrait::OneResult>() ||
+              !isa<ElementwiseOpInterface>(op) ||
+              !isQuantized(op->getResult(0)) || !isIntegerOp(op))
+            return failure();
+          return lower({op, operands[0], Codes(op->getOperand(0)),
+                        Codes(op->getResult(0)), match},
+                       b);
+        };
+  };
+  lowerings.addFor<ReluOp, Relu6Op, ReluN1To1Op, Relu0To1Op>(adapt(lowerClamp));
+  lowerings.addFor<AbsOp>(adapt(lowerAbs));
+  lowerings.addFor<LeakyReluOp>(adapt(lowerLeakyRelu));
+  lowerings.addFor<HardSwishOp>(adapt(lowerHardSwish));
+  lowerings.addFor<ExpOp, LogOp>(adapt(lowerByInterpolation));
+  lowerings.addFor<RsqrtOp>(adapt(lowerRsqrt));
+  lowerings.addFor<LogisticOp, TanhOp>(adapt(lowerSigmoid));
+  lowerings.addFor<>(adapt(lowerByTable), Lowerings::General);
+}

@@ -1,0 +1,9 @@
+add_qopt_library(QOptQOptToQInt
+  Activations.cpp
+  Arithmetic.cpp
+  Codes.cpp
+  Layers.cpp
+  QOptToQInt.cpp
+  Recurrent.cpp
+  Reductions.cpp
+  LINK_LIBS QOptConversionUtils)

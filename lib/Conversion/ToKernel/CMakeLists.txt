@@ -1,0 +1,11 @@
+add_qopt_library(QOptToKernel
+  Control.cpp
+  Indexing.cpp
+  Layers.cpp
+  Math.cpp
+  Movement.cpp
+  QInt.cpp
+  Selection.cpp
+  Spectrum.cpp
+  ToKernel.cpp
+  LINK_LIBS QOptConversionUtils)

@@ -1,0 +1,51 @@
+//===- Families.h - The parts of the conversion to kernels ------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CONVERSION_TOKERNEL_FAMILIES_H
+#define QOPT_LIB_CONVERSION_TOKERNEL_FAMILIES_H
+
+#include "qopt/Conversion/Utils/Lowering.h"
+#include "qopt/Dialect/QOpt/IR/QOpt.h"
+
+namespace mlir::qopt {
+
+struct Sliding;
+
+/// Returns the type, or the constant, with `i64` in place of `complex<f32>`.
+RankedTensorType toStorage(RankedTensorType type);
+DenseElementsAttr toStorage(DenseElementsAttr elements);
+
+/// Applies an activation function.
+Expr activate(Expr value, FusedKind kind);
+
+/// Applies the activation that is fused into `op` to each element.
+Value activate(TensorBuilder &b, Value tensor, Operation *op);
+
+/// Gives `input` a mean of `beta` and a deviation of `gamma` along `axes`.
+Value standardize(TensorBuilder &b, Value input, ArrayRef<int64_t> axes,
+                  float epsilon, Value gamma, Value beta);
+
+/// Combines `body` of the cells in each window of an image, for a result of
+/// `shape`. Cells outside the image hold `border`.
+Value pool(TensorBuilder &b, Value image, ArrayRef<int64_t> window,
+           const Sliding &sliding, ArrayRef<int64_t> shape,
+           Expr::Operand border, Reduction reduction, TensorBuilder::Body body);
+
+/// Applies `body` to each of the `sums` of `pool`, and to the number of cells
+/// of its window that lie inside `image`, as an `i32`.
+Value mapWithCounts(TensorBuilder &b, Value sums, Value image,
+                    ArrayRef<int64_t> window, const Sliding &sliding,
+                    function_ref<Value(Expr sum, Expr count)> body);
+
+// The patterns of each family of ops.
+void addControlLowerings(Lowerings &lowerings);
+void addIndexingLowerings(Lowerings &lowerings);
+void addLayerLowerings(Lowerings &lowerings);
+void addMathLowerings(Lowerings &lowerings);
+void addMovementLowerings(Lowerings &lowerings);
+void addQIntLowerings(Lowerings &lowerings);
+void addSelectionLowerings(Lowerings &lowerings);
+void addSpectrumLowerings(Lowerings &lowerings);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_LIB_CONVERSION_TOKERNEL_FAMILIES_H

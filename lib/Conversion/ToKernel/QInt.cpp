@@ -1,0 +1,249 @@
+//===- QInt.cpp - qint ops on tensors -------------------------------------===//
+
+#include "Families.h"
+
+#include "qopt/Conversion/Utils/FixedPointMath.h"
+#include "qopt/Conversion/Utils/Layers.h"
+#include "qopt/Dialect/QInt/IR/QInt.h"
+#include "qopt/Dialect/QOpt/IR/MovementOps.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+using qint::Rounding;
+using Exprs = TensorBuilder::Exprs;
+
+static unsigned getWidth(Value tensor) {
+  return getElementTypeOrSelf(tensor).getIntOrFloatBitWidth();
+}
+
+template <typename OpT>
+static Expr finish(OpT op, Expr value) {
+  return value.finish(op.getOutputZeroPoint(), op.getMin(), op.getMax(),
+                      op.getType().getElementType());
+}
+
+/// The op stays whole, as the body of a loop nest.
+static Lowered lowerElementwise(Operation *op, ValueRange operands,
+                                TensorBuilder &b) {
+  ArrayRef<int64_t> shape = getShape(op->getResult(0));
+  SmallVector<TensorBuilder::Access> inputs;
+  for (auto [operand, original] : llvm::zip(operands, op->getOperands())) {
+    auto copy = operand.getDefiningOp<linalg::GenericOp>();
+    auto broadcast = original.getDefiningOp<BroadcastToOp>();
+    bool isRepeated = copy && broadcast &&
+                      getCount(broadcast.getInput()) != getCount(original);
+    inputs.push_back(
+        b.broadcastAccess(isRepeated ? copy.getInputs()[0] : operand, shape));
+  }
+  return b.generic(shape, inputs, [&](Exprs x) {
+    Operation *scalar = op->clone();
+    scalar->setOperands(SmallVector<Value>(x.begin(), x.end()));
+    scalar->getResult(0).setType(getElementTypeOrSelf(op->getResult(0)));
+    return b.insert(scalar)->getResult(0);
+  });
+}
+
+static Lowered lowerConv(qint::ConvOp op, qint::ConvOp::Adaptor adaptor,
+                         TensorBuilder &b) {
+  Convolution conv{
+      adaptor.getInput(),
+      subtractZeroPoints(b, adaptor.getWeights(), op.getWeightZeroPoints()),
+      adaptor.getBias(),
+      Shape(getShape(op)),
+      {Shape(op.getStrides()), Shape(op.getDilations()),
+       Shape(op.getOffsets())},
+      op.getInputZeroPoint()};
+  auto multipliers = llvm::to_vector_of<int32_t>(op.getMultipliers());
+  Type type = op.getType().getElementType();
+
+  // The width of its bias tells a kernel.conv how to round.
+  Rounding rounding = op.getRounding();
+  if (rounding == Rounding::Wide)
+    conv.bias = convertIntegers(b, conv.bias, 64);
+  if (rounding ==
+      (getWidth(conv.bias) == 64 ? Rounding::Wide : Rounding::Double))
+    if (kernel::ConvOp layer = conv.createKernel(b, type)) {
+      layer.setMultipliers(ArrayRef(multipliers));
+      layer.setShifts(op.getShifts());
+      layer.setOutputZeroPoint(op.getOutputZeroPoint());
+      layer.setMinAttr(b.getIntegerAttr(type, op.getMin()));
+      layer.setMaxAttr(b.getIntegerAttr(type, op.getMax()));
+      return Value(layer);
+    }
+
+  if (rounding == Rounding::Single && getWidth(conv.bias) == 64)
+    return LogicalResult(op.emitOpError("cannot round 64-bit sums singly"));
+  Value factors = rounding == Rounding::Floating
+                      ? b.table(llvm::to_vector(op.getMultipliers()))
+                      : b.table(multipliers);
+  return b.map(
+      {conv.accumulate(b), factors, b.table(llvm::to_vector(op.getShifts()))},
+      [&](Exprs x) {
+        return finish(op, x[0].apply<qint::RescaleOp>(Value(x[1]), Value(x[2]),
+                                                      rounding));
+      });
+}
+
+//===----------------------------------------------------------------------===//
+// Sums and pools
+//===----------------------------------------------------------------------===//
+
+/// Returns the width that holds the sum of `count` differences of `codes`.
+static unsigned getSumWidth(Value codes, int64_t count) {
+  return count < int64_t(1) << (30 - getWidth(codes)) ? 32 : 64;
+}
+
+/// Sums `codes - origin` along `axes`. Over the pixels of an image that is a
+/// convolution, which the planner can join to the layers before it.
+static Value sumCodes(TensorBuilder &b, Value codes, ArrayRef<int64_t> axes,
+                      int32_t origin) {
+  ArrayRef<int64_t> shape = getShape(codes);
+  int64_t count = 1;
+  for (int64_t axis : axes)
+    count *= shape[axis];
+  unsigned width = getSumWidth(codes, count);
+  if (shape.size() != 4 || axes != ArrayRef<int64_t>{1, 2} || width != 32 ||
+      getWidth(codes) != 8)
+    return b.reduce(codes, axes, Reduction::Add,
+                    [&](Exprs x) { return x[0].toInt(width) - origin; });
+  auto ones =
+      RankedTensorType::get({shape[3], shape[1], shape[2], 1}, b.getI8Type());
+  Convolution conv{codes,
+                   b.scalar(ones, 1),
+                   b.zeros(shape[3], b.getI32Type()),
+                   {shape[0], 1, 1, shape[3]}};
+  conv.inputZeroPoint = origin;
+  return conv.accumulate(b);
+}
+
+static Lowered lowerSum(qint::SumOp op, qint::SumOp::Adaptor adaptor,
+                        TensorBuilder &b) {
+  return b.map(
+      sumCodes(b, adaptor.getInput(), op.getAxes(), op.getInputZeroPoint()),
+      [&](Exprs x) { return finish(op, x[0].rescale(op.getScale())); });
+}
+
+template <typename OpT>
+static Sliding getSliding(OpT op) {
+  return {Shape(op.getStrides()), {1, 1}, Shape(op.getOffsets())};
+}
+
+static Lowered lowerMaxPool(qint::MaxPoolOp op,
+                            qint::MaxPoolOp::Adaptor adaptor,
+                            TensorBuilder &b) {
+  unsigned width = getWidth(op);
+  Value maxima =
+      pool(b, adaptor.getInput(), op.getWindow(), getSliding(op), getShape(op),
+           llvm::minIntN(width), Reduction::Max, [](Exprs x) { return x[0]; });
+  if (op.getMin() == llvm::minIntN(width) &&
+      op.getMax() == llvm::maxIntN(width))
+    return maxima;
+  return b.map(maxima,
+               [&](Exprs x) { return x[0].clamp(op.getMin(), op.getMax()); });
+}
+
+static Lowered lowerAveragePool(qint::AveragePoolOp op,
+                                qint::AveragePoolOp::Adaptor adaptor,
+                                TensorBuilder &b) {
+  Value input = adaptor.getInput();
+  ArrayRef<int64_t> window = op.getWindow();
+  int64_t cells = window[0] * window[1];
+  int32_t origin = op.getOrigin();
+  Sliding sliding = getSliding(op);
+  bool isGlobal = window == getShape(input).slice(1, 2) &&
+                  sliding.offsets == Shape{0, 0} &&
+                  getShape(op)[1] * getShape(op)[2] == 1;
+  Value sums =
+      isGlobal ? sumCodes(b, input, {1, 2}, origin)
+               : pool(b, input, window, sliding, getShape(op), origin,
+                      Reduction::Add, [&](Exprs x) {
+                        return x[0].toInt(getSumWidth(input, cells)) - origin;
+                      });
+  // Few targets divide vectors of integers. Below 2^24 a float quotient has the
+  // same whole part.
+  bool fitsFloat = cells < 1 << (23 - getWidth(input));
+  return mapWithCounts(
+      b, sums, input, window, sliding, [&](Expr sum, Expr count) {
+        count = count.to(sum.getElementType());
+        Expr half = count >> 1;
+        Expr biased = sum + half.where(sum >= 0, -half);
+        Expr mean =
+            fitsFloat ? biased.toFloat() / count.toFloat() : biased / count;
+        return mean.toInt(32).finish(origin, op.getMin(), op.getMax(),
+                                     op.getType().getElementType());
+      });
+}
+
+//===----------------------------------------------------------------------===//
+// Softmax
+//===----------------------------------------------------------------------===//
+
+static Value buildSoftmax8(TensorBuilder &b, qint::SoftmaxOp op, Value input,
+                           Value maxima) {
+  Value exps = exponentiateDifferences(b, input, maxima, op.getScale());
+  unsigned sumWidth = getShape(input).back() < 4096 ? 32 : 64;
+  Value sums = b.reduce(exps, getRank(input) - 1, Reduction::Add, [&](Exprs x) {
+    return (((x[0] >> 11) + 1) >> 1).toInt(sumWidth);
+  });
+  unsigned width = getWidth(op);
+  auto [multipliers, shifts] = mapToScales(b, sums, [&](Expr sum) {
+    DynamicScale inverse = fixedReciprocal(sum);
+    return DynamicScale{inverse.multiplier, inverse.shift + (int(width) - 12)};
+  });
+  return b.map({exps, multipliers, shifts}, [&](Exprs x) {
+    int32_t least = llvm::minIntN(width);
+    return DynamicScale{x[1], x[2].min(0)}.apply(x[0]).finish(
+        least, least, llvm::maxIntN(width), op.getType().getElementType());
+  });
+}
+
+static Value buildSoftmax16(TensorBuilder &b, qint::SoftmaxOp op, Value input,
+                            Value maxima) {
+  float range = 65535, codesPerUnit = 65536 / (2 / range * range);
+  Value expPoints =
+      b.table(sampleForInterpolation([](float x) { return std::exp(x); },
+                                     10 / range * -range, 0, codesPerUnit));
+  Value inversePoints = b.table(sampleForInterpolation(
+      [](float x) { return 1 / (1 + x); }, 0, 1 / range * range, codesPerUnit));
+  Value exps = b.map({input, maxima}, [&](Exprs x) {
+    Expr logit = (x[0].toInt(32) - x[1].toInt(32)).rescale(op.getScale());
+    return interpolate(b, expPoints, logit.clamp(-65535, 0) + 32767);
+  });
+  Value sums = b.reduce(exps, getRank(input) - 1, Reduction::Add,
+                        [](Exprs x) { return x[0].toInt(64); });
+  auto [inverses, shifts] = mapToScales(b, sums, [&](Expr sum) {
+    Expr zeros = sum.apply<math::CountLeadingZerosOp>();
+    Expr normal = ((sum << (zeros - 1)) >> 32).toInt(32);
+    Expr code = (((normal >> 13) + 1) >> 1) - 98304;
+    return DynamicScale{interpolate(b, inversePoints, code.saturate(16)),
+                        (-zeros + 63).toInt(32).min(31)};
+  });
+  return b.map({exps, inverses, shifts}, [](Exprs x) {
+    Expr product = x[0].toInt(32) * x[1].toInt(32);
+    return (((product >> (x[2] - 1)) + 1) >> 1).clamp(0, 32767).toInt(16);
+  });
+}
+
+static Lowered lowerSoftmax(qint::SoftmaxOp op,
+                            qint::SoftmaxOp::Adaptor adaptor,
+                            TensorBuilder &b) {
+  Value input = adaptor.getInput();
+  Value maxima = b.reduce(input, getRank(input) - 1, Reduction::Max);
+  return getWidth(input) == 8 ? buildSoftmax8(b, op, input, maxima)
+                              : buildSoftmax16(b, op, input, maxima);
+}
+
+void qopt::addQIntLowerings(Lowerings &lowerings) {
+  lowerings.addFor<qint::RescaleOp, qint::RequantizeOp, qint::AddOp,
+                   qint::SubOp, qint::MulOp, qint::LookupOp, qint::QuantizeOp,
+                   qint::DequantizeOp>(lowerElementwise);
+  lowerings.add(lowerConv);
+  lowerings.add(lowerSum);
+  lowerings.add(lowerMaxPool);
+  lowerings.add(lowerAveragePool);
+  lowerings.add(lowerSoftmax);
+}

@@ -1,0 +1,6 @@
+add_qopt_library(QOptConversionUtils
+  FixedPointMath.cpp
+  Layers.cpp
+  Lowering.cpp
+  TensorBuilder.cpp
+  LINK_LIBS QOptDialect QOptKernelDialect QOptQIntUtils)

@@ -1,0 +1,367 @@
+//===- Layers.cpp - What float and integer layers share -------------------===//
+
+#include "qopt/Conversion/Utils/Layers.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+using Exprs = TensorBuilder::Exprs;
+
+//===----------------------------------------------------------------------===//
+// Windows and convolutions
+//===----------------------------------------------------------------------===//
+
+Sliding Sliding::get(Value image, ArrayRef<int64_t> window, Padding padding,
+                     ArrayRef<int64_t> strides, ArrayRef<int64_t> dilations) {
+  Sliding sliding{Shape(strides), Shape(dilations)};
+  for (int axis : {0, 1})
+    sliding.offsets[axis] =
+        WindowAxis{padding, window[axis], strides[axis], dilations[axis]}
+            .getPaddingBefore(getShape(image)[axis + 1]);
+  return sliding;
+}
+
+Value Sliding::pad(TensorBuilder &b, Value image, ArrayRef<int64_t> window,
+                   ArrayRef<int64_t> shape, Expr::Operand value) const {
+  Shape low(4, 0), high(4, 0);
+  for (int axis : {0, 1}) {
+    int64_t reach = (shape[axis + 1] - 1) * strides[axis] +
+                    (window[axis] - 1) * dilations[axis] + 1 - offsets[axis];
+    low[axis + 1] = offsets[axis];
+    high[axis + 1] = std::max<int64_t>(reach - getShape(image)[axis + 1], 0);
+  }
+  return b.pad(image, low, high, value);
+}
+
+Convolution Convolution::ofRows(TensorBuilder &b, Value input, Value weights,
+                                Value bias) {
+  int64_t outputs = getShape(weights)[0], depth = getShape(weights)[1];
+  if (getRank(input) != 4 || getShape(input)[3] != depth)
+    input = b.reshape(input, {1, 1, -1, depth});
+  Shape shape(getShape(input));
+  shape[3] = outputs;
+  return {input, b.reshape(weights, {outputs, 1, 1, depth}), bias, shape};
+}
+
+/// Moves a border of real zeros from the input into the offsets.
+static void absorbPadding(Convolution &conv) {
+  auto pad = conv.input.getDefiningOp<tensor::PadOp>();
+  if (!pad)
+    return;
+  ArrayRef<int64_t> low = pad.getStaticLow(), high = pad.getStaticHigh();
+  Value border = pad.getConstantPaddingValue();
+  APInt code;
+  if (!border || low[0] || low[3] || high[0] || high[3] ||
+      !(matchPattern(border, m_AnyZeroFloat()) ||
+        (matchPattern(border, m_ConstantInt(&code)) &&
+         code.getSExtValue() == conv.inputZeroPoint)))
+    return;
+  conv.input = pad.getSource();
+  conv.sliding.offsets[0] += low[1];
+  conv.sliding.offsets[1] += low[2];
+}
+
+/// Gives each channel of a depthwise layer its own copy of its input, so that
+/// the lanes of a vector line up.
+static void repeatChannels(TensorBuilder &b, Convolution &conv) {
+  Shape shape(getShape(conv.input));
+  int64_t copies = conv.shape[3] / shape[3];
+  if (getShape(conv.weights)[3] != 1 || shape[3] == 1 || copies == 1)
+    return;
+  Value repeated = b.broadcast(b.reshape(conv.input, {-1, 1}),
+                               {getCount(conv.input), copies});
+  shape[3] *= copies;
+  conv.input = b.reshape(repeated, shape);
+}
+
+kernel::ConvOp Convolution::createKernel(TensorBuilder &b,
+                                         Type elementType) const {
+  if (!getConstant(weights) || !getConstant(bias) ||
+      getElementTypeOrSelf(weights).isInteger(32))
+    return {};
+  Convolution conv = *this;
+  absorbPadding(conv);
+  repeatChannels(b, conv);
+  kernel::ConvOp::Properties properties;
+  properties.setWeights(getConstant(weights));
+  properties.setBias(getConstant(bias));
+  properties.setStrides(b.getDenseI64ArrayAttr(sliding.strides));
+  properties.setDilations(b.getDenseI64ArrayAttr(sliding.dilations));
+  properties.setOffsets(b.getDenseI64ArrayAttr(conv.sliding.offsets));
+  auto op = kernel::ConvOp::create(
+      b, TypeRange(RankedTensorType::get(shape, elementType)),
+      ValueRange(conv.input), properties);
+  op.setInputZeroPoint(inputZeroPoint);
+  return op;
+}
+
+Value Convolution::accumulate(TensorBuilder &b) const {
+  Type type = getElementTypeOrSelf(bias);
+  if (kernel::ConvOp op = createKernel(b, type))
+    return op;
+
+  Convolution unbiased = *this;
+  unbiased.bias = b.zeros(shape[3], type);
+  Value sums = unbiased.createKernel(b, type);
+  if (!sums) {
+    // The weights are transposed so that the result's channels are contiguous
+    // in them too.
+    ArrayRef<int64_t> taps = getShape(weights).drop_front();
+    int64_t groups = getShape(input)[3] / taps[2], share = shape[3] / groups;
+    auto d = b.loops(8);
+    Value image = sliding.pad(b, input, taps, shape, inputZeroPoint);
+    sums =
+        b.contract({shape[0], shape[1], shape[2], groups, share}, taps,
+                   {{image,
+                     {d[0], sliding.index(0, d[1], d[5]),
+                      sliding.index(1, d[2], d[6]), d[3] * taps[2] + d[7]}},
+                    {b.transpose(weights, {1, 2, 3, 0}),
+                     {d[5], d[6], d[7], d[3] * share + d[4]}}},
+                   Reduction::Add, [&](Exprs x) {
+                     Expr pixel = x[0].to(type);
+                     return (inputZeroPoint ? pixel - inputZeroPoint : pixel) *
+                            x[1].to(type);
+                   });
+    sums = b.reshape(sums, shape);
+  }
+  if (matchPattern(bias, m_AnyZeroFloat()) || matchPattern(bias, m_Zero()))
+    return sums;
+  return b.map({sums, bias}, [](Exprs x) { return x[0] + x[1]; });
+}
+
+/// Result rows that are equal modulo the stride use the same taps, so each such
+/// phase is an ordinary convolution. They are computed side by side, as further
+/// channels, and then interleaved.
+static Value lowerTransposed(TensorBuilder &b, TransposeConvOp op,
+                             Convolution conv,
+                             function_ref<Value(const Convolution &)> emit) {
+  Shape result = conv.shape, taps, excess, skipped;
+  ArrayRef<int64_t> strides = op.getStrides();
+  int64_t channels = result[3], depth = getShape(conv.input)[3];
+  for (int axis : {0, 1}) {
+    int64_t size = getShape(conv.weights)[axis + 1], stride = strides[axis];
+    int64_t pad = WindowAxis{op.getPadding(), size, stride}.getPaddingBefore(
+        result[axis + 1]);
+    taps.push_back(llvm::divideCeilSigned(size, stride));
+    excess.push_back(taps[axis] * stride - size);
+    skipped.push_back(pad % stride);
+    conv.sliding.offsets[axis] = taps[axis] - 1 - pad / stride;
+    conv.shape[axis + 1] =
+        llvm::divideCeilSigned(skipped[axis] + result[axis + 1], stride);
+  }
+
+  int64_t phases = strides[0] * strides[1];
+  auto d = b.loops(6);
+  Value padded =
+      b.pad(conv.weights, {0, 0, 0, 0}, {0, excess[0], excess[1], 0}, 0);
+  Value sorted =
+      b.copy({strides[0], strides[1], channels, taps[0], taps[1], depth},
+             {padded,
+              {d[2], d[0] + (taps[0] - 1 - d[3]) * strides[0],
+               d[1] + (taps[1] - 1 - d[4]) * strides[1], d[5]}});
+  conv.weights = b.reshape(sorted, {-1, taps[0], taps[1], depth});
+  conv.bias = b.reshape(b.copy({phases, channels}, {conv.bias, {d[1]}}), -1);
+  conv.shape[3] *= phases;
+
+  Shape grid = conv.shape;
+  Value image =
+      b.reshape(emit(conv), {grid[0], grid[1], grid[2], strides[0], -1});
+  image = b.reshape(b.transpose(image, {0, 1, 3, 2, 4}),
+                    {grid[0], grid[1] * strides[0], -1, channels});
+  return b.slice(image, {0, skipped[0], skipped[1], 0}, result);
+}
+
+Value qopt::lowerToConvolution(TensorBuilder &b, Operation *op, Value input,
+                               Value weights, Value bias,
+                               function_ref<Value(const Convolution &)> emit) {
+  Convolution conv{input, weights, b.reshape(bias, -1),
+                   Shape(getShape(op->getResult(0)))};
+  return TypeSwitch<Operation *, Value>(op)
+      .Case<Conv2DOp, DepthwiseConv2DOp>([&](auto layer) {
+        if (isa<DepthwiseConv2DOp>(op))
+          conv.weights = b.transpose(weights, {3, 1, 2, 0});
+        conv.sliding = Sliding::get(input, getShape(weights).slice(1, 2),
+                                    layer.getPadding(), layer.getStrides(),
+                                    layer.getDilations());
+        return emit(conv);
+      })
+      .Case([&](TransposeConvOp layer) {
+        return lowerTransposed(b, layer, conv, emit);
+      })
+      .Case([&](FullyConnectedOp) {
+        return emit(Convolution::ofRows(b, input, weights, conv.bias));
+      })
+      .Case([&](BatchMatMulOp layer) {
+        weights = b.reshape(weights, getShape(weights).take_back(2));
+        if (!layer.getAdjY())
+          weights = b.transpose(weights, {1, 0});
+        if (layer.getAdjX())
+          input = b.transposeMatrices(input);
+        return emit(Convolution::ofRows(b, input, weights, conv.bias));
+      });
+}
+
+bool qopt::hasWeights(BatchMatMulOp op) {
+  return getConstant(op.getRhs()) &&
+         ShapedType::getNumElements(getShape(op.getRhs()).drop_back(2)) == 1;
+}
+
+Value qopt::multiplyMatrices(TensorBuilder &b, BatchMatMulOp op, Value lhs,
+                             Value rhs, TensorBuilder::Body product) {
+  // The result's columns are to be contiguous in the right-hand side.
+  if (op.getAdjY())
+    rhs = b.transposeMatrices(rhs);
+  ArrayRef<int64_t> shape = getShape(op);
+  int64_t rank = shape.size();
+  AffineExpr row = b.loop(rank - 2), inner = b.loop(rank);
+  auto access = [&](Value matrices, AffineExpr first, AffineExpr second) {
+    TensorBuilder::Access result = b.broadcastAccess(matrices, shape);
+    result.indices.pop_back_n(2);
+    result.indices.append({first, second});
+    return result;
+  };
+  return b.contract(
+      shape, getShape(rhs).end()[-2],
+      {op.getAdjX() ? access(lhs, inner, row) : access(lhs, row, inner),
+       access(rhs, inner, b.loop(rank - 1))},
+      Reduction::Add, product);
+}
+
+/// Returns a constant of `width` bits with the shape of `like`.
+static Value createIntegers(TensorBuilder &b, Value like,
+                            ArrayRef<int64_t> values, unsigned width) {
+  auto create = [&]<typename T>() {
+    return b.constant(DenseElementsAttr::get(
+        RankedTensorType::get(getShape(like), b.getIntegerType(width)),
+        ArrayRef<T>(llvm::to_vector_of<T>(values))));
+  };
+  return width == 8    ? create.operator()<int8_t>()
+         : width == 16 ? create.operator()<int16_t>()
+         : width == 32 ? create.operator()<int32_t>()
+                       : create.operator()<int64_t>();
+}
+
+Value qopt::subtractZeroPoints(TensorBuilder &b, Value weights,
+                               ArrayRef<int32_t> zeroPoints) {
+  if (llvm::all_of(zeroPoints, [](int32_t zeroPoint) { return !zeroPoint; }))
+    return weights;
+  unsigned width = getElementTypeOrSelf(weights).getIntOrFloatBitWidth();
+  DenseElementsAttr codes = getConstant(weights);
+  if (!codes) {
+    Shape shape(getRank(weights), 1);
+    shape[0] = zeroPoints.size();
+    Value points = b.reshape(b.table(llvm::to_vector(zeroPoints)), shape);
+    return b.map({weights, points}, [&](Exprs x) {
+      return x[0].toInt(2 * width) - x[1].toInt(2 * width);
+    });
+  }
+  SmallVector<int64_t> values = getIntegers(codes);
+  size_t run = values.size() / zeroPoints.size();
+  for (auto [index, value] : llvm::enumerate(values)) {
+    value -= zeroPoints[index / run];
+    width <<= !llvm::isIntN(width, value);
+  }
+  return createIntegers(b, weights, values, width);
+}
+
+Value qopt::convertIntegers(TensorBuilder &b, Value tensor, unsigned width) {
+  if (getElementTypeOrSelf(tensor).isInteger(width))
+    return tensor;
+  if (DenseElementsAttr elements = getConstant(tensor))
+    return createIntegers(b, tensor, getIntegers(elements), width);
+  return b.map(tensor, [&](Exprs x) { return x[0].toInt(width); });
+}
+
+//===----------------------------------------------------------------------===//
+// Bilinear resizing
+//===----------------------------------------------------------------------===//
+
+Neighbors Neighbors::get(TensorBuilder &b, ResizeBilinearOp op, int axis,
+                         bool inFloat) {
+  int64_t in = getShape(op.getInput())[axis], out = getShape(op)[axis];
+  int64_t corners = op.getAlignCorners() && out > 1;
+  int64_t from = in - corners, to = out - corners;
+  bool centers = op.getHalfPixelCenters();
+  SmallVector<int32_t> lower, upper, fixedShares;
+  SmallVector<float> floatShares;
+  for (int64_t i = 0; i < out; ++i) {
+    float ratio = float(from) / float(to);
+    int64_t step = (1024 * from + to / 2) / to;
+    double source = inFloat
+                        ? (centers ? (i + 0.5f) * ratio - 0.5f : i * ratio)
+                        : (i * step + (centers ? step / 2 - 512 : 0)) / 1024.0;
+    lower.push_back(std::clamp<int64_t>(std::floor(source), 0, in - 1));
+    upper.push_back(std::clamp<int64_t>(std::ceil(source), 0, in - 1));
+    floatShares.push_back(source - lower.back());
+    fixedShares.push_back(
+        lower.back() == upper.back() ? 0 : 1024 * (source - lower.back()));
+  }
+  return {b.table(lower), b.table(upper),
+          inFloat ? b.table(floatShares) : b.table(fixedShares)};
+}
+
+//===----------------------------------------------------------------------===//
+// Recurrent layers
+//===----------------------------------------------------------------------===//
+
+SmallVector<Value>
+qopt::scanSequence(TensorBuilder &b, Value sequence, bool timeMajor,
+                   ValueRange states,
+                   function_ref<SmallVector<Value>(Value, ValueRange)> step) {
+  int64_t batch = getShape(states[0])[0];
+  if (getRank(sequence) == 2 || getShape(sequence)[!timeMajor] == 1) {
+    SmallVector<Value> results = step(b.reshape(sequence, {batch, -1}), states);
+    results.insert(results.begin(), Value(results.front()));
+    return results;
+  }
+
+  auto arrange = [&](Value tensor) {
+    return timeMajor ? tensor : b.transpose(tensor, {1, 0, 2});
+  };
+  sequence = arrange(sequence);
+  int64_t time = getShape(sequence)[0];
+  SmallVector<Value> values = {b.empty({time, batch, getShape(states[0])[1]},
+                                       getElementTypeOrSelf(states[0]))};
+  llvm::append_range(values, states);
+  values = b.iterate(time, values, [&](Expr t, ValueRange current) {
+    SmallVector<Value> next =
+        step(b.extractRow(sequence, t), current.drop_front());
+    next.insert(next.begin(), b.insertRow(next[0], current[0], t));
+    return next;
+  });
+  values[0] = arrange(values[0]);
+  return values;
+}
+
+Value qopt::multiplyRows(TensorBuilder &b, Value input, Value weights,
+                         Value bias, int32_t zeroPoint) {
+  Shape shape(getShape(input));
+  shape.back() = getShape(weights)[0];
+  if (!bias) {
+    Type type = getElementTypeOrSelf(input);
+    bias = b.zeros(shape.back(), type.isFloat() ? type : b.getI32Type());
+  }
+  Convolution conv = Convolution::ofRows(b, input, weights, bias);
+  conv.inputZeroPoint = zeroPoint;
+  return b.reshape(conv.accumulate(b), shape);
+}
+
+std::pair<Value, Value> qopt::filterFeatures(TensorBuilder &b, Value features,
+                                             Value state, Value timeWeights,
+                                             int64_t rank,
+                                             TensorBuilder::Body product) {
+  int64_t batch = getShape(features)[0], filters = getShape(timeWeights)[0];
+  int64_t memory = getShape(timeWeights)[1], units = filters / rank;
+  state = b.reshape(state, {batch, filters, memory});
+  state = b.concat({b.sliceAxis(state, 2, 1, memory - 1),
+                    b.reshape(features, {batch, filters, 1})},
+                   2);
+  Value sums = b.reduce({b.reshape(state, {batch, units, -1}),
+                         b.reshape(timeWeights, {units, -1})},
+                        2, Reduction::Add, product);
+  return {b.reshape(sums, {batch, units}), state};
+}
