@@ -41,9 +41,11 @@ add_qopt_library(QOptCodegen
   Target/Target.cpp
 
   LINK_LIBS
+  QOptConv
   QOptDialect
   QOptKernelTransforms
   QOptQIntToArith
+  QOptQIntTransforms
   QOptQOptToQInt
   QOptSupport
   QOptToKernel

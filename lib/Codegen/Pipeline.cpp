@@ -2,10 +2,12 @@
 
 #include "PassDetail.h"
 
+#include "qopt/Codegen/Conv/Passes.h"
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/Kernel/IR/Kernel.h"
 #include "qopt/Dialect/Kernel/Transforms/Passes.h"
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
+#include "qopt/Dialect/QInt/Transforms/Passes.h"
 
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
@@ -19,13 +21,19 @@ using namespace mlir::qopt;
 
 void qopt::buildCodegenPipeline(OpPassManager &pm,
                                 const CompileOptions &options) {
+  bool saveMemory = !options.reference && options.optimize == Optimize::Memory;
   pm.addPass(createConvertQOptToQIntPass({options.match}));
+  if (!options.reference && options.pruneChannels)
+    pm.addPass(qint::createPruneChannelsPass());
   pm.addPass(createConvertToKernelPass());
+  if (!options.reference) {
+    pm.addPass(conv::createPlanPass({saveMemory}));
+    pm.addPass(conv::createTilePass({saveMemory}));
+  }
   pm.addPass(kernel::createDecomposePass());
   if (!options.reference)
     pm.addPass(createFusePass());
-  pm.addPass(createBufferizePass(
-      {!options.reference && options.optimize == Optimize::Memory}));
+  pm.addPass(createBufferizePass({saveMemory}));
   if (options.profile)
     pm.addPass(createInstrumentPass());
   pm.addPass(createPlanArenaPass());

@@ -1,1 +1,1 @@
-add_qopt_library(QOptNumerics FixedPoint.cpp QParam.cpp)
+add_qopt_library(QOptNumerics FixedPoint.cpp QParam.cpp RescaleSearch.cpp)

@@ -2,11 +2,13 @@
 
 #include "qopt/Registration.h"
 
+#include "qopt/Codegen/Conv/Passes.h"
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/Kernel/IR/Kernel.h"
 #include "qopt/Dialect/Kernel/Transforms/Passes.h"
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
+#include "qopt/Dialect/QInt/Transforms/Passes.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
 #include "qopt/Quantizer/Passes.h"
 
@@ -30,6 +32,8 @@ void qopt::registerAllPasses() {
   registerTransformsPasses();
   registerQuantizerPasses();
   registerQOptConversionPasses();
+  qint::registerQIntPasses();
   kernel::registerKernelPasses();
+  conv::registerConvPasses();
   registerCodegenPasses();
 }

@@ -29,6 +29,7 @@ CompileOptions CompileFlags::get() const {
   options.optimize = optimize;
   options.name = name;
   options.reference = reference;
+  options.pruneChannels = !keepChannels;
   options.inputShapes.assign(inputShapes.begin(), inputShapes.end());
   return options;
 }

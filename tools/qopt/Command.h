@@ -52,6 +52,9 @@ private:
       cl::desc("Prefix of the C symbols (default: model)")};
   cl::opt<bool> reference{"reference", in,
                           cl::desc("Emit plain loops, without optimization")};
+  cl::opt<bool> keepChannels{
+      "keep-channels", in,
+      cl::desc("Compute even the channels that are constant or never read")};
 };
 
 /// The positional argument that names a model.

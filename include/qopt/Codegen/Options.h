@@ -32,6 +32,8 @@ struct CompileOptions {
   std::string name = "model";
   /// Emit plain scalar loops, against which optimized code is compared.
   bool reference = false;
+  /// Remove the channels that are provably constant or never read.
+  bool pruneChannels = true;
   /// Mark the end of each layer, for `Executable::profile`.
   bool profile = false;
 };

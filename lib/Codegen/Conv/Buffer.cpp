@@ -1,0 +1,57 @@
+//===- Buffer.cpp - A tensor in memory ------------------------------------===//
+
+#include "Buffer.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::qopt::conv;
+
+static int64_t getExtent(Value value, int dimension) {
+  return cast<RankedTensorType>(value.getType()).getDimSize(dimension);
+}
+
+Buffer::Buffer(Value value, Layout layout, int64_t lanes)
+    : value(value), layout(layout), element(getElementTypeOrSelf(value)),
+      rows(getExtent(value, 1)), columns(getExtent(value, 2)),
+      channels(getExtent(value, 3)), capacity(rows), lanes(lanes) {}
+
+int64_t Buffer::getPixelStride() const {
+  return (layout.block ? layout.block : channels) *
+         element.getIntOrFloatBitWidth() / 8;
+}
+
+int64_t Buffer::getBlockStride() const {
+  int64_t bytes = capacity * getRowStride();
+  if (!layout.block)
+    return bytes;
+  if (layout.isPlanar()) {
+    // The last strip of a band is stored whole, wherever the band starts.
+    if (!isBanded && bytes <= lanes)
+      return std::max<int64_t>(
+          {8, lanes / 4, int64_t(llvm::PowerOf2Ceil(bytes))});
+    return llvm::alignTo(bytes + lanes - 1, 16);
+  }
+  if (bytes < 256)
+    return bytes;
+  // Blocks that are a large power of two apart would share their cache sets.
+  bytes = llvm::alignTo(bytes, std::min<int64_t>(4 * layout.block, 64));
+  return bytes % 1024 ? bytes : bytes + 64;
+}
+
+int64_t Buffer::getBlockCount() const {
+  return layout.block ? llvm::divideCeil(channels, layout.block) : 1;
+}
+
+int64_t Buffer::getChannelOffset(int64_t channel) const {
+  int64_t bytes = element.getIntOrFloatBitWidth() / 8;
+  if (!layout.block)
+    return channel * bytes;
+  return channel / layout.block * getBlockStride() +
+         channel % layout.block * bytes;
+}
+
+int64_t Buffer::getBytes() const {
+  int64_t slack = layout.isPlanar() ? 2 * lanes : 64;
+  return getBlockCount() * getBlockStride() + (hasSlack() ? slack : 0);
+}

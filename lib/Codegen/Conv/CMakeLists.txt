@@ -1,0 +1,34 @@
+add_qopt_library(QOptConv
+  Buffer.cpp
+  Layer.cpp
+  Tile.cpp
+
+  Emit/ChannelStage.cpp
+  Emit/ConvStage.cpp
+  Emit/CopyStage.cpp
+  Emit/DenseStage.cpp
+  Emit/DepthwiseStage.cpp
+  Emit/Epilogue.cpp
+  Emit/KernelBuilder.cpp
+  Emit/PlanarStage.cpp
+  Emit/RecordTable.cpp
+  Emit/Stage.cpp
+  Emit/SumStage.cpp
+  Emit/TapPacking.cpp
+  Emit/Unfolder.cpp
+
+  Plan/Chain.cpp
+  Plan/CostModel.cpp
+  Plan/Plan.cpp
+  Plan/StageGraph.cpp
+
+  Target/AArch64.cpp
+  Target/ConvTarget.cpp
+  Target/RISCV.cpp
+  Target/X86.cpp
+
+  LINK_LIBS
+  QOptKernelDialect
+  QOptNumerics
+  QOptQIntUtils)
+target_include_directories(QOptConv PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

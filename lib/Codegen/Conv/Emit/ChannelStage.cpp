@@ -1,0 +1,155 @@
+//===- ChannelStage.cpp - Stages whose lanes hold channels ----------------===//
+
+#include "Emit/ChannelStage.h"
+
+#include "qopt/Support/Sort.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+static Type getPackedType(Method method, Builder b) {
+  if (method == Method::Float)
+    return b.getF32Type();
+  return method == Method::Pair || method == Method::Wide ? b.getI16Type()
+                                                          : b.getI8Type();
+}
+
+ChannelStage::ChannelStage(KernelLibrary &library, const Layer &original,
+                           kernel::ScheduleAttr plan, ArrayRef<Buffer *> inputs,
+                           Buffer &output)
+    : ConvStage(library, original, plan, inputs, output),
+      cellColumns(method == Method::Matrix ? 2 : 1),
+      cellChannels(lanes / cellColumns),
+      cellRegisters(llvm::divideCeil(4 * lanes, target.table.registerBytes)),
+      sumType(
+          VectorType::get(lanes, method == Method::Float
+                                     ? layer.inputType
+                                     : IntegerType::get(loc.getContext(), 32))),
+      packedType(getPackedType(method, Builder(loc.getContext()))) {
+  kernel::ConvOp op = layer.op;
+  int64_t narrowest = std::min(getBytes(op.getType().getElementType()),
+                               getBytes(output.element));
+  // Register groups narrow by themselves, and would have to slide to be joined.
+  cellsPerStore = target.table.hasScalarOperands
+                      ? 1
+                      : std::max<int64_t>(4 / narrowest / cellRegisters, 1);
+}
+
+void ChannelStage::cutIntoTiles(
+    int64_t span, function_ref<int64_t(const Tile &)> getVariant) {
+  int64_t width = plan.getVectors() * cellChannels;
+  std::vector<Tile> tiles;
+  for (int64_t start = 0; start < layer.outputs; start += span)
+    for (int64_t first = start; first < start + span; first += width)
+      llvm::append_range(
+          tiles.emplace_back().channels,
+          llvm::seq(first, std::min(first + width, start + span)));
+
+  int64_t alignment = std::clamp<int64_t>(4 * lanes, 16, 64);
+  classify(std::move(tiles), alignment, [&](const Tile &tile) {
+    Key key = {getVariant(tile), std::ssize(tile.channels)};
+    // Tiles share code only if they cross the edges of blocks alike.
+    const Buffer *buffers[] = {&output, &residual,
+                               layer.isDepthwise() ? &input : &output};
+    for (const Buffer *buffer : buffers)
+      if (int64_t block = buffer->layout.block) {
+        int64_t phase = tile.channels.front() % block;
+        key.push_back(phase + width <= block ? 0 : phase);
+      }
+    return key;
+  });
+}
+
+int64_t ChannelStage::getOffset(const Buffer &buffer, const TileClass &tiles,
+                                int64_t position) {
+  int64_t first = tiles.front().channels.front();
+  return buffer.getChannelOffset(first + position) -
+         buffer.getChannelOffset(first);
+}
+
+void ChannelStage::sortByAddress(const TileClass &tiles,
+                                 MutableArrayRef<Cell> cells) const {
+  sortByKey(cells, [&](const Cell &cell) {
+    return cell.row * output.getRowStride() +
+           cell.column * output.getPixelStride() +
+           getOffset(output, tiles, getPosition(cell.vector, 0));
+  });
+}
+
+Value ChannelStage::toStored(KernelBuilder &b, Value codes) const {
+  bool isUnsigned = storedZero != layer.inputZeroPoint;
+  return isUnsigned != input.layout.isUnsigned ? b.expr(codes) ^ -128 : codes;
+}
+
+/// The operands of an epilogue whose lanes are those of several cells.
+class ChannelStage::CellSource : public LaneSource {
+public:
+  CellSource(const ChannelStage &stage, Frame &frame, ArrayRef<Cell> cells,
+             const Destination &to)
+      : stage(stage), frame(frame), cells(cells), to(to) {}
+
+  /// Applies `get` to each cell, repeating the last to fill a register.
+  Value join(function_ref<Value(const Cell &)> get) const {
+    SmallVector<Value> parts = llvm::map_to_vector(cells, get);
+    parts.resize(stage.cellsPerStore, parts.back());
+    return frame.b.concat(parts);
+  }
+
+  LaneOffsets getOffsets(const Buffer &buffer) const {
+    const Tile &tile = frame.tiles.front();
+    // A tile that ends the tensor also fills the rest of its block.
+    int64_t channels = tile.channels.size();
+    if (channels < stage.plan.getVectors() * stage.cellChannels)
+      channels += buffer.getStoredChannels() - buffer.channels;
+    LaneOffsets offsets(stage.cellsPerStore * stage.lanes);
+    for (auto [index, cell] : llvm::enumerate(cells))
+      for (int64_t lane = 0; lane < stage.lanes; ++lane) {
+        int64_t column = cell.column + lane / stage.cellChannels;
+        int64_t position = stage.getPosition(cell.vector, lane);
+        if (column < to.columns && position < channels)
+          offsets[index * stage.lanes + lane] =
+              cell.row * buffer.getRowStride() +
+              column * buffer.getPixelStride() +
+              getOffset(buffer, frame.tiles, position);
+      }
+    return offsets;
+  }
+
+  Value loadPerChannel(int64_t slot, Type type, PerChannel value) override {
+    return join([&](const Cell &cell) {
+      return frame.load(
+          {slot, cell.vector}, VectorType::get(stage.lanes, type), to.constants,
+          [=, &stage = stage](const Tile &tile, int64_t lane) {
+            return value(tile, std::min(stage.getPosition(cell.vector, lane),
+                                        std::ssize(tile.channels) - 1));
+          });
+    });
+  }
+
+  Value loadPerTile(int64_t slot, Type type, PerTile value) override {
+    return frame.load({slot}, type, Frame::Load::Cached,
+                      [=](const Tile &tile, int64_t) { return value(tile); });
+  }
+
+  Value loadResidual() override {
+    const Buffer &residual = stage.residual;
+    return frame.b.gather(residual.element, to.residual, getOffsets(residual),
+                          residual.hasSlack());
+  }
+
+private:
+  const ChannelStage &stage;
+  Frame &frame;
+  ArrayRef<Cell> cells;
+  const Destination &to;
+};
+
+void ChannelStage::finish(Frame &frame, ArrayRef<Cell> cells,
+                          const Destination &to) const {
+  CellSource source(*this, frame, cells, to);
+  Value sums = source.join([](const Cell &cell) { return cell.sums; });
+  frame.b.scatter(
+      epilogue.emit(frame.b, frame.tiles.front().rescale, sums, source),
+      to.output, source.getOffsets(output));
+}

@@ -1,0 +1,72 @@
+//===- ChannelStage.h - Stages whose lanes hold channels --------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CODEGEN_CONV_EMIT_CHANNELSTAGE_H
+#define QOPT_LIB_CODEGEN_CONV_EMIT_CHANNELSTAGE_H
+
+#include "Emit/ConvStage.h"
+
+namespace mlir::qopt::conv {
+
+/// One accumulator of a register tile.
+struct Cell {
+  int64_t row, column, vector;
+  Value sums;
+};
+
+class ChannelStage : public ConvStage {
+public:
+  ChannelStage(KernelLibrary &library, const Layer &layer,
+               kernel::ScheduleAttr plan, ArrayRef<Buffer *> inputs,
+               Buffer &output);
+
+protected:
+  /// Where a register tile goes.
+  struct Destination {
+    Value output, residual;
+    int64_t columns;
+    Frame::Load constants;
+  };
+
+  /// Cuts each `span` adjacent channels into tiles, and classifies them.
+  void cutIntoTiles(int64_t span,
+                    function_ref<int64_t(const Tile &)> getVariant);
+
+  int64_t getVectorCount(const TileClass &tiles) const {
+    return llvm::divideCeil(tiles.front().channels.size(), cellChannels);
+  }
+
+  /// Returns the position in its tile of the channel of a lane.
+  int64_t getPosition(int64_t vector, int64_t lane) const {
+    return vector * cellChannels + lane % cellChannels;
+  }
+
+  /// Returns the distance from a tile's first channel to its `position`th.
+  static int64_t getOffset(const Buffer &buffer, const TileClass &tiles,
+                           int64_t position);
+
+  /// Sorts cells into the order in which they are stored.
+  void sortByAddress(const TileClass &tiles, MutableArrayRef<Cell> cells) const;
+
+  /// Runs the epilogue on up to `cellsPerStore` cells, and stores them.
+  void finish(Frame &frame, ArrayRef<Cell> cells, const Destination &to) const;
+
+  /// Makes loaded codes what `method` multiplies.
+  Value toStored(KernelBuilder &b, Value codes) const;
+
+  /// The pixels and the channels in the lanes of one accumulator.
+  const int64_t cellColumns, cellChannels;
+  /// The registers of one accumulator.
+  const int64_t cellRegisters;
+  /// The cells that narrow to one register.
+  int64_t cellsPerStore;
+  const VectorType sumType;
+  /// The type of a weight as it is packed.
+  const Type packedType;
+
+private:
+  class CellSource;
+};
+
+} // namespace mlir::qopt::conv
+
+#endif // QOPT_LIB_CODEGEN_CONV_EMIT_CHANNELSTAGE_H

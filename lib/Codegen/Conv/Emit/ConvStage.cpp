@@ -1,0 +1,108 @@
+//===- ConvStage.cpp - What all convolution stages share ------------------===//
+
+#include "Emit/ConvStage.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+Frame::Frame(KernelBuilder &b, TileClass &tiles, Value record)
+    : b(b), tiles(tiles), record(record),
+      hoistPoint(Value(b.index(0)).getDefiningOp()) {}
+
+Value Frame::load(const Key &key, Type type, Load when,
+                  std::function<int64_t(const Tile &, int64_t)> value,
+                  int64_t copies, Value copyOffset) {
+  auto vector = dyn_cast<VectorType>(type);
+  int64_t count = copies * (vector ? vector.getNumElements() : 1);
+  int64_t bytes = getBytes(getElementTypeOrSelf(type));
+  int64_t offset = tiles.records.reserve(
+      key, count * bytes,
+      [=, &all = tiles.tiles](int64_t index, ByteWriter &writer) {
+        for (int64_t lane = 0; lane < count; ++lane)
+          writer.put(value(all[index], lane), bytes);
+      });
+
+  Value fresh;
+  Value &loaded = when == Load::Fresh    ? fresh
+                  : when == Load::Cached ? cached[key]
+                                         : hoisted[key];
+  if (!loaded) {
+    OpBuilder::InsertionGuard guard(b);
+    if (when == Load::Hoisted)
+      b.setInsertionPoint(hoistPoint);
+    loaded = b.load(type, copyOffset ? b.advance(record, copyOffset) : record,
+                    offset);
+  }
+  return loaded;
+}
+
+Value Frame::seek(Value pointer, Slot slot, const Buffer &buffer,
+                  int64_t position) {
+  return b.advance(
+      pointer,
+      load({static_cast<int64_t>(slot), position}, b.getI32Type(), Load::Fresh,
+           [&buffer, position](const Tile &tile, int64_t) {
+             return buffer.getChannelOffset(tile.channels[position]);
+           }));
+}
+
+Value Frame::loadPrescale() {
+  if (tiles.front().rescale.form != RescaleForm::ScaledHigh)
+    return {};
+  return load({static_cast<int64_t>(Slot::Prescale)}, b.getI16Type(),
+              Load::Hoisted,
+              [](const Tile &tile, int64_t) { return tile.rescale.prescale; });
+}
+
+ConvStage::ConvStage(KernelLibrary &library, const Layer &original,
+                     kernel::ScheduleAttr plan, ArrayRef<Buffer *> inputs,
+                     Buffer &output)
+    : Stage(library, original.op->getLoc(), inputs, output), layer(original),
+      plan(plan), method(plan.getMethod()), lanes(plan.getLanes()),
+      input(*inputs[0]), residual(layer.residual ? *inputs[1] : output),
+      epilogue(layer, target, *this),
+      storedZero(
+          layer.inputZeroPoint +
+          (method == Method::Dot && target.table.hasUnsignedDot ? 128 : 0)) {}
+
+void ConvStage::classify(std::vector<Tile> tiles, int64_t alignment,
+                         function_ref<Key(const Tile &)> getKey) {
+  epilogue.planRescales(tiles,
+                        method == Method::Partial || method == Method::Planar);
+  std::map<Key, TileClass *> byKey;
+  for (Tile &tile : tiles) {
+    Key key = getKey(tile);
+    key.push_back(static_cast<int64_t>(tile.rescale.form));
+    TileClass *&found = byKey[key];
+    if (!found) {
+      classes.push_back({tables.emplace_back(alignment), key.front(), {}, {}});
+      found = &classes.back();
+    }
+    found->tiles.push_back(std::move(tile));
+    ++found->records.count;
+  }
+}
+
+SmallVector<Address> ConvStage::getPointers(const TileClass &tiles,
+                                            int64_t inputRow,
+                                            int64_t outputRow) const {
+  return {input.at(inputRow),
+          output.at(outputRow),
+          residual.at(outputRow),
+          {&tiles.records}};
+}
+
+int64_t ConvStage::getExcess(int64_t channel, Span rowTaps,
+                             Span columnTaps) const {
+  if (!storedZero)
+    return 0;
+  int64_t sum = 0;
+  for (int64_t row = rowTaps.begin; row < rowTaps.end; ++row)
+    for (int64_t column = columnTaps.begin; column < columnTaps.end; ++column)
+      for (int64_t depth = 0; depth < layer.depth; ++depth)
+        sum += layer.getWeight(channel, row, column, depth);
+  return sum * storedZero;
+}

@@ -1,0 +1,102 @@
+//===- ConvStage.h - What all convolution stages share ----------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CODEGEN_CONV_EMIT_CONVSTAGE_H
+#define QOPT_LIB_CODEGEN_CONV_EMIT_CONVSTAGE_H
+
+#include "Emit/Epilogue.h"
+
+namespace mlir::qopt::conv {
+
+/// Tiles that run the same code, each with its own record.
+struct TileClass {
+  RecordTable &records;
+  /// What the stage varies between classes.
+  int64_t variant;
+  std::vector<Tile> tiles;
+  /// The kernels so far, by the rows that they are for.
+  std::map<Key, func::FuncOp> kernels;
+
+  const Tile &front() const { return tiles.front(); }
+};
+
+/// The state of a kernel while it is emitted for one record.
+class Frame {
+public:
+  Frame(KernelBuilder &b, TileClass &tiles, Value record);
+
+  KernelBuilder &b;
+  TileClass &tiles;
+  const Value record;
+
+  /// When to load a constant.
+  enum class Load {
+    /// Once for each record, into a register that stays taken.
+    Hoisted,
+    /// Where it is first needed since the last `forget`.
+    Cached,
+    /// Each time that it is needed.
+    Fresh,
+  };
+
+  /// Loads a scalar or a vector of the record, whose lanes are `value`. A slot
+  /// may hold several `copies`, of which `copyOffset` picks one at run time.
+  Value load(const Key &key, Type type, Load when,
+             std::function<int64_t(const Tile &, int64_t lane)> value,
+             int64_t copies = 1, Value copyOffset = {});
+
+  /// Drops the cached constants, as must be done on leaving a loop.
+  void forget() { cached.clear(); }
+
+  /// Returns `pointer`, advanced to the tile's `position`th channel.
+  Value seek(Value pointer, Slot slot, const Buffer &buffer,
+             int64_t position = 0);
+
+  /// Returns the operand of `Epilogue::widen`.
+  Value loadPrescale();
+
+private:
+  Operation *hoistPoint;
+  std::map<Key, Value> hoisted, cached;
+};
+
+class ConvStage : public Stage {
+public:
+  ConvStage(KernelLibrary &library, const Layer &layer,
+            kernel::ScheduleAttr plan, ArrayRef<Buffer *> inputs,
+            Buffer &output);
+
+  Span getInputRows(unsigned index, Span rows) const override {
+    return index == 0 ? layer.rows.getInputs(rows) : rows;
+  }
+
+protected:
+  /// Plans the rescales of `tiles`, and sorts them into classes by that and by
+  /// `getKey`, whose first number is the variant.
+  void classify(std::vector<Tile> tiles, int64_t alignment,
+                function_ref<Key(const Tile &)> getKey);
+
+  /// Returns the addresses of the input, the output, the residual and the
+  /// records, which are the first arguments of every kernel.
+  SmallVector<Address> getPointers(const TileClass &tiles, int64_t inputRow,
+                                   int64_t outputRow) const;
+  enum Argument { Input, Output, Residual, Records, PointerCount };
+
+  /// Returns what the stored zero point adds to a sum over these taps.
+  int64_t getExcess(int64_t channel, Span rowTaps, Span columnTaps) const;
+
+  const Layer layer;
+  const kernel::ScheduleAttr plan;
+  const Method method;
+  const int64_t lanes;
+  const Buffer &input;
+  /// The output stands in where there is no residual.
+  const Buffer &residual;
+  const Epilogue epilogue;
+  /// The code for zero, as the multiplications see it.
+  const int32_t storedZero;
+  std::deque<TileClass> classes;
+};
+
+} // namespace mlir::qopt::conv
+
+#endif // QOPT_LIB_CODEGEN_CONV_EMIT_CONVSTAGE_H

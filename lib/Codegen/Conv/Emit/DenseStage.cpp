@@ -1,0 +1,537 @@
+//===- DenseStage.cpp - Contractions with output channels in lanes --------===//
+//
+// A register tile is some adjacent pixels of one row by some vectors of output
+// channels. Each step multiplies a vector of weights with a few input channels
+// of a pixel, which all lanes share. Taps in the padding are left out.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emit/ChannelStage.h"
+
+#include "qopt/Support/Sort.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+namespace {
+class DenseStage : public ChannelStage {
+public:
+  using ChannelStage::ChannelStage;
+
+  void prepare(int64_t mostRows) override;
+  void schedule(Span rows, std::vector<Call> &calls) override;
+
+private:
+  class TileEmitter;
+  enum Count { Tiles = PointerCount, Rows, RowTaps, WeightSkip, StartSkip };
+
+  int64_t chooseUnroll() const;
+  int64_t getFirstChannel(int64_t step) const;
+  int64_t getWeightOffset(const Tile &tile) const;
+  int64_t findPartialSteps(const Tile &tile) const;
+  void packWeights(const TileClass &tiles, const Tile &tile,
+                   ByteWriter &writer) const;
+  func::FuncOp emitKernel(TileClass &tiles, const Axis &columns);
+
+  /// Weights that exceed 8 bits are stored less an offset, and one more vector
+  /// sums the activations times that offset.
+  bool hasOffsetVector(const TileClass &tiles) const {
+    return depth >= 4 && tiles.variant;
+  }
+  int64_t getWeightVectors(const TileClass &tiles) const {
+    return getVectorCount(tiles) + hasOffsetVector(tiles);
+  }
+  int64_t getWeightBytes() const {
+    return cellChannels * depth * getBytes(packedType);
+  }
+  int64_t getRowWeightBytes(const TileClass &tiles) const {
+    return steps * layer.columns.taps * getWeightVectors(tiles) *
+           getWeightBytes();
+  }
+  /// Returns which partial sum the `index`th tap of an iteration joins.
+  std::pair<int64_t, int64_t> getPartial(int64_t index, int64_t length) const {
+    return {index / (length * chains), index % chains};
+  }
+
+  const int64_t depth = getStepDepth(method);
+  const int64_t steps = llvm::divideCeil(layer.depth, depth);
+  /// Without a window, all rows are one long row.
+  const bool isFlat =
+      layer.isPointwise() &&
+      input.getRowStride() == layer.columns.input * input.getPixelStride();
+  /// The steps of one iteration of the inner loop, and its iterations.
+  int64_t unroll = 0, iterations = 0;
+  /// A lone accumulator has two partial sums, so that neither waits.
+  const int64_t chains = plan.getVectors() * plan.getColumns() == 1 ? 2 : 1;
+  /// The sets of kernel rows that need accumulators to start differently.
+  SmallVector<Span> rowTaps;
+};
+
+/// Emits one register tile.
+class DenseStage::TileEmitter {
+public:
+  TileEmitter(const DenseStage &stage, Frame &frame, ValueRange arguments,
+              const Axis &columns, const Window &window)
+      : stage(stage), frame(frame), b(frame.b), arguments(arguments),
+        columns(columns), window(window),
+        vectors(stage.getWeightVectors(frame.tiles)),
+        pixels(llvm::divideCeil(window.size, stage.cellColumns)) {}
+
+  void emit(Value input, Value weights, Destination to);
+
+private:
+  /// One multiplication of an iteration.
+  struct Term {
+    int64_t step, tap, pixel, vector;
+  };
+
+  Value getStart(int64_t pixel, int64_t vector, Frame::Load when);
+  SmallVector<Term> listTerms(int64_t count) const;
+  std::optional<int64_t> getOffset(int64_t column, int64_t tap,
+                                   int64_t channel) const;
+  Value loadLane(Type type, int64_t offset, int64_t readable);
+  Value loadActivations(const Term &term);
+  Value loadWeights(const Term &term);
+  void emitSteps(int64_t first, int64_t count);
+
+  Value &getInput() { return state[pixels * vectors]; }
+  Value &getWeights() { return state[pixels * vectors + 1]; }
+
+  const DenseStage &stage;
+  Frame &frame;
+  KernelBuilder &b;
+  ValueRange arguments;
+  const Axis &columns;
+  const Window &window;
+  const int64_t vectors, pixels;
+  /// The accumulators, then the input, the weights and the input's row.
+  SmallVector<Value> state;
+  /// The step at which the input and the weights point.
+  int64_t firstStep = 0;
+  std::map<Key, Value> activations;
+  DenseMap<int64_t, Value> weights;
+  SmallVector<std::pair<int64_t, Value>> chunks;
+};
+} // namespace
+
+int64_t DenseStage::chooseUnroll() const {
+  int64_t count = std::max<int64_t>(input.layout.block / depth, 1);
+  if (target.table.hasLaneOperands && !input.layout.block)
+    count = std::max<int64_t>(16 / (depth * getBytes(input.element)), 1);
+  int64_t cells = plan.getVectors() * plan.getColumns() / cellColumns;
+  auto isShort = [&] {
+    int64_t taps = count * layer.columns.taps;
+    return method == Method::Partial ? taps * cells < 32 && taps < 16 * chains
+                                     : taps * cells < 48;
+  };
+  while (count < steps && isShort())
+    count *= 2;
+  return count;
+}
+
+int64_t DenseStage::getFirstChannel(int64_t step) const {
+  // The last step backs up rather than read what does not belong to the input.
+  if (input.hasSlack() && !input.layout.block)
+    return step * depth;
+  int64_t readable =
+      input.layout.block ? input.getStoredChannels() : layer.depth;
+  return std::min(step * depth, readable - depth);
+}
+
+int64_t DenseStage::getWeightOffset(const Tile &tile) const {
+  int64_t offset = 0;
+  if (depth >= 4 && !layer.weightType.isInteger(8))
+    for (int64_t channel : tile.channels) {
+      auto [least, greatest] = layer.getWeightRange(channel);
+      offset = std::clamp<int64_t>(offset, greatest - 127, least + 128);
+    }
+  return offset;
+}
+
+/// Returns how many products each 16-bit sum of `tile` can take.
+int64_t DenseStage::findPartialSteps(const Tile &tile) const {
+  auto fits = [&](int64_t channel, int64_t length) {
+    for (int64_t row = 0; row < layer.rows.taps; ++row)
+      for (int64_t first = 0; first < steps; first += unroll) {
+        int64_t index = 0, sums[2] = {}, current = 0;
+        for (int64_t step = first; step < std::min(first + unroll, steps);
+             ++step)
+          for (int64_t tap = 0; tap < layer.columns.taps; ++tap) {
+            auto [group, chain] = getPartial(index++, length);
+            if (std::exchange(current, group) != group)
+              sums[0] = sums[1] = 0;
+            sums[chain] += std::abs(layer.getWeight(channel, row, tap, step));
+            if (sums[chain] > kPartialSumBudget)
+              return false;
+          }
+      }
+    return true;
+  };
+  for (int64_t length : {16, 8, 4, 2})
+    if (llvm::all_of(tile.channels,
+                     [&](int64_t channel) { return fits(channel, length); }))
+      return length;
+  return 1;
+}
+
+void DenseStage::packWeights(const TileClass &tiles, const Tile &tile,
+                             ByteWriter &writer) const {
+  int64_t offset = getWeightOffset(tile), bytes = getBytes(packedType);
+  int64_t real = getVectorCount(tiles) * cellChannels;
+  int64_t positions = getWeightVectors(tiles) * cellChannels;
+  for (int64_t row = 0; row < layer.rows.taps; ++row)
+    for (int64_t step = 0; step < steps; ++step) {
+      Span fresh = {step * depth, layer.depth};
+      int64_t first = getFirstChannel(step);
+      for (int64_t tap = 0; tap < layer.columns.taps; ++tap)
+        for (int64_t position = 0; position < positions; ++position)
+          for (int64_t channel = first; channel < first + depth; ++channel) {
+            int64_t weight = 0;
+            if (fresh.contains(channel) && position >= real)
+              weight = offset;
+            else if (fresh.contains(channel) &&
+                     position < std::ssize(tile.channels))
+              weight =
+                  layer.getWeight(tile.channels[position], row, tap, channel) -
+                  offset;
+            writer.put(weight, bytes);
+          }
+    }
+}
+
+void DenseStage::prepare(int64_t mostRows) {
+  unroll = chooseUnroll();
+  bool backsUp = getFirstChannel(steps - 1) != (steps - 1) * depth;
+  iterations = (steps - backsUp) / unroll;
+
+  for (int64_t row = 0; row < layer.rows.output; ++row)
+    if (Span taps = layer.rows.getTaps(row);
+        rowTaps.empty() || (storedZero && !llvm::is_contained(rowTaps, taps)))
+      rowTaps.push_back(taps);
+
+  cutIntoTiles(layer.outputs / layer.groups, [&](const Tile &tile) {
+    return method == Method::Partial ? findPartialSteps(tile)
+                                     : getWeightOffset(tile) != 0;
+  });
+  for (TileClass &tiles : classes)
+    tiles.records.setTail(
+        [&](int64_t) { return layer.rows.taps * getRowWeightBytes(tiles); },
+        [&](int64_t index, ByteWriter &writer) {
+          packWeights(tiles, tiles.tiles[index], writer);
+        });
+}
+
+void DenseStage::schedule(Span rows, std::vector<Call> &calls) {
+  Axis columns = layer.columns;
+  if (isFlat)
+    columns.input = columns.output = rows.size() * columns.output;
+
+  for (int64_t first = rows.begin, end; first < rows.end; first = end) {
+    Span taps = layer.rows.getTaps(first);
+    for (end = first; end < rows.end && layer.rows.getTaps(end) == taps;)
+      ++end;
+    int64_t inputRow =
+        layer.rows.getOrigin(first) + taps.begin * layer.rows.dilation;
+    int64_t variant =
+        storedZero ? llvm::find(rowTaps, taps) - rowTaps.begin() : 0;
+    for (TileClass &tiles : classes) {
+      func::FuncOp &kernel = tiles.kernels[{columns.output}];
+      if (!kernel)
+        kernel = emitKernel(tiles, columns);
+      Call call = {
+          kernel, getPointers(tiles, inputRow, first), {tiles.records.count}};
+      if (!isFlat)
+        llvm::append_values(call.counts, end - first, taps.size(),
+                            taps.begin * getRowWeightBytes(tiles),
+                            variant * 4 * lanes);
+      calls.push_back(call);
+    }
+  }
+}
+
+func::FuncOp DenseStage::emitKernel(TileClass &tiles, const Axis &columns) {
+  SmallVector<WindowRun> runs =
+      cutIntoWindows(columns, {0, columns.output}, plan.getColumns());
+  int64_t vectors = getVectorCount(tiles);
+  int64_t busy =
+      (plan.getColumns() / cellColumns + 4) * vectors * cellRegisters;
+  Frame::Load constants =
+      columns.output > plan.getColumns() && busy + 6 <= target.table.registers
+          ? Frame::Load::Hoisted
+          : Frame::Load::Cached;
+
+  auto emitRow = [&](Frame &frame, ValueRange arguments, ArrayRef<Value> row,
+                     Value weights) {
+    KernelBuilder &b = frame.b;
+    int64_t strides[] = {columns.stride * input.getPixelStride(),
+                         output.getPixelStride(), residual.getPixelStride()};
+    SmallVector<Value> at(row);
+    at[Input] = b.advance(at[Input], -columns.offset * input.getPixelStride());
+    for (const WindowRun &run : runs)
+      b.repeat(run.count, at, [&] {
+        TileEmitter(*this, frame, arguments, columns, run.window)
+            .emit(at[Input], weights,
+                  {at[Output], at[Residual], run.window.size, constants});
+        for (auto [pointer, stride] : llvm::zip_equal(at, strides))
+          pointer = b.advance(pointer, run.window.size * stride);
+      });
+  };
+  auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
+    Frame frame(b, tiles, record);
+    Value row[] = {arguments[Input],
+                   frame.seek(arguments[Output], Slot::OutputOffset, output),
+                   arguments[Residual]};
+    if (layer.residual)
+      row[Residual] = frame.seek(row[Residual], Slot::ResidualOffset, residual);
+    if (layer.groups > 1)
+      row[Input] = b.advance(
+          row[Input],
+          frame.load({static_cast<int64_t>(Slot::InputOffset)}, b.getI32Type(),
+                     Frame::Load::Fresh, [this](const Tile &tile, int64_t) {
+                       int64_t group =
+                           tile.channels[0] / (layer.outputs / layer.groups);
+                       return input.getChannelOffset(group * layer.depth);
+                     }));
+    Value weights = tiles.records.getTail(b, record);
+    if (isFlat)
+      return emitRow(frame, arguments, row, weights);
+
+    weights = b.advance(weights, arguments[WeightSkip]);
+    b.repeat(arguments[Rows], row, [&] {
+      emitRow(frame, arguments, row, weights);
+      row[Input] =
+          b.advance(row[Input], layer.rows.stride * input.getRowStride());
+      row[Output] = b.advance(row[Output], output.getRowStride());
+      row[Residual] = b.advance(row[Residual], residual.getRowStride());
+    });
+  };
+  return library.define(
+      loc, "dense", PointerCount, isFlat ? 1 : 5,
+      [&](KernelBuilder &b, ValueRange arguments) {
+        tiles.records.forEach(
+            b, arguments[Records], arguments[Tiles],
+            [&](Value record) { emitRecord(b, arguments, record); });
+      });
+}
+
+Value DenseStage::TileEmitter::getStart(int64_t pixel, int64_t vector,
+                                        Frame::Load when) {
+  if (vector == stage.getVectorCount(frame.tiles))
+    return b.constant(stage.sumType, 0);
+  Key key = {static_cast<int64_t>(Slot::Start), vector};
+  SmallVector<Span, 2> columnTaps;
+  for (int64_t index = 0; index < stage.cellColumns; ++index) {
+    int64_t column =
+        std::min(pixel * stage.cellColumns + index, window.size - 1);
+    columnTaps.push_back(stage.storedZero ? window.getTaps(columns, column)
+                                          : Span());
+    llvm::append_values(key, columnTaps.back().begin, columnTaps.back().end);
+  }
+  int64_t copies = stage.rowTaps.size();
+  bool variesByRow = copies > 1;
+  if (variesByRow || columns.isPadded())
+    when = Frame::Load::Cached;
+  return frame.load(
+      key, stage.sumType, when,
+      [=, &stage = stage](const Tile &tile, int64_t index) {
+        int64_t lane = index % stage.lanes;
+        int64_t position = std::min(stage.getPosition(vector, lane),
+                                    std::ssize(tile.channels) - 1);
+        return stage.epilogue.getStart(
+            tile, position,
+            stage.getExcess(tile.channels[position],
+                            stage.rowTaps[index / stage.lanes],
+                            columnTaps[lane / stage.cellChannels]));
+      },
+      copies, variesByRow ? arguments[StartSkip] : Value());
+}
+
+std::optional<int64_t>
+DenseStage::TileEmitter::getOffset(int64_t column, int64_t tap,
+                                   int64_t channel) const {
+  int64_t position = column * columns.stride + tap * columns.dilation;
+  if (column >= window.size || !window.inside.contains(position))
+    return std::nullopt;
+  const Buffer &input = stage.input;
+  return position * input.getPixelStride() + input.getChannelOffset(channel) -
+         input.getChannelOffset(firstStep * stage.depth);
+}
+
+SmallVector<DenseStage::TileEmitter::Term>
+DenseStage::TileEmitter::listTerms(int64_t count) const {
+  SmallVector<Term> terms;
+  for (int64_t step = 0; step < count; ++step)
+    for (int64_t tap = 0; tap < columns.taps; ++tap)
+      for (int64_t pixel = 0; pixel < pixels; ++pixel)
+        if (llvm::any_of(llvm::seq(stage.cellColumns), [&](int64_t index) {
+              return getOffset(pixel * stage.cellColumns + index, tap, 0);
+            }))
+          for (int64_t vector = 0; vector < vectors; ++vector)
+            terms.push_back({step, tap, pixel, vector});
+
+  // A broadcast takes a whole register, so all of its uses come together.
+  const TargetTable &table = stage.target.table;
+  if (!table.hasLaneOperands && !table.hasScalarOperands)
+    sortByKey(terms, [&](const Term &term) {
+      return std::pair(term.step, term.pixel * columns.stride +
+                                      term.tap * columns.dilation);
+    });
+  return terms;
+}
+
+/// Spreads the four bytes at `offset` from a register that other pixels or
+/// steps share. `readable` bytes from there belong to the input.
+Value DenseStage::TileEmitter::loadLane(Type type, int64_t offset,
+                                        int64_t readable) {
+  auto *chunk = llvm::find_if(chunks, [&](std::pair<int64_t, Value> entry) {
+    int64_t distance = offset - entry.first;
+    return distance >= 0 && distance % 4 == 0 &&
+           distance < 4 * getLanes(entry.second);
+  });
+  if (chunk == chunks.end()) {
+    if (readable < 16)
+      return b.spread(b.load(type, getInput(), offset, /*alignment=*/1),
+                      stage.lanes);
+    chunk = &chunks.emplace_back(offset, b.load(VectorType::get(4, type),
+                                                getInput(), offset,
+                                                /*alignment=*/1));
+  }
+  return b.shuffle(
+      chunk->second,
+      SmallVector<int32_t>(stage.lanes, (offset - chunk->first) / 4));
+}
+
+Value DenseStage::TileEmitter::loadActivations(const Term &term) {
+  const Buffer &input = stage.input;
+  int64_t channel = stage.getFirstChannel(firstStep + term.step);
+  int64_t column = term.pixel * stage.cellColumns;
+  LaneOffsets offsets;
+  for (int64_t index = 0; index < stage.cellColumns; ++index)
+    for (int64_t depth = 0; depth < stage.depth; ++depth)
+      offsets.push_back(getOffset(column + index, term.tap, channel + depth));
+  Value &value = activations[{offsets.front().value_or(INT64_MIN),
+                              offsets.back().value_or(INT64_MIN)}];
+  if (value)
+    return value;
+  if (stage.method == Method::Matrix)
+    return value =
+               b.gather(input.element, getInput(), offsets, input.hasSlack());
+
+  Type type = stage.depth > 1 ? b.getI32Type() : input.element;
+  if (stage.target.table.hasLaneOperands && getBytes(type) == 4) {
+    // An iteration may be the last, so only its own channels are known to
+    // exist.
+    int64_t end = stage.layer.depth;
+    if (firstStep < stage.iterations * stage.unroll)
+      end = std::min(end, stage.unroll * stage.depth);
+    value = loadLane(
+        type, *offsets.front(),
+        input.hasSlack() ? 16 : (end - channel) * getBytes(input.element));
+  } else {
+    value = b.load(type, getInput(), *offsets.front(), getBytes(input.element));
+  }
+  if (stage.depth > 1)
+    value = b.reinterpret(b.spread(value, stage.lanes), input.element);
+  return value = stage.toStored(b, value);
+}
+
+Value DenseStage::TileEmitter::loadWeights(const Term &term) {
+  int64_t index = (term.step * columns.taps + term.tap) * vectors + term.vector;
+  Value &value = weights[index];
+  if (!value)
+    value = b.load(
+        VectorType::get(stage.cellChannels * stage.depth, stage.packedType),
+        getWeights(), index * stage.getWeightBytes());
+  return value;
+}
+
+void DenseStage::TileEmitter::emitSteps(int64_t first, int64_t count) {
+  firstStep = first;
+  activations.clear();
+  weights.clear();
+  chunks.clear();
+  SmallVector<Term> terms = listTerms(count);
+  bool isPartial = stage.method == Method::Partial;
+  Value prescale = isPartial ? frame.loadPrescale() : Value();
+  SmallVector<Value> partials(pixels * vectors * stage.chains);
+  auto widenPartials = [&] {
+    for (auto [index, partial] : llvm::enumerate(partials))
+      if (Value &sums = state[index / stage.chains]; partial)
+        sums = Epilogue::widen(b, sums, std::exchange(partial, {}), prescale);
+  };
+
+  // An in-order core needs its operands loaded ahead.
+  size_t lookahead = stage.target.table.hasScalarOperands ? 2 : 0, loaded = 0;
+  int64_t currentGroup = 0;
+  for (auto [index, term] : llvm::enumerate(terms)) {
+    for (; loaded < std::min(index + lookahead, terms.size()); ++loaded) {
+      loadWeights(terms[loaded]);
+      loadActivations(terms[loaded]);
+    }
+    int64_t cell = term.pixel * vectors + term.vector;
+    Value *sums = &state[cell];
+    if (isPartial) {
+      auto [group, chain] = stage.getPartial(
+          term.step * columns.taps + term.tap, frame.tiles.variant);
+      if (std::exchange(currentGroup, group) != group)
+        widenPartials();
+      sums = &partials[cell * stage.chains + chain];
+    }
+    Value vector = loadWeights(term);
+    *sums = stage.target.multiplyAdd(b, stage.method, *sums,
+                                     loadActivations(term), vector);
+  }
+  widenPartials();
+  getWeights() = b.advance(getWeights(), count * columns.taps * vectors *
+                                             stage.getWeightBytes());
+}
+
+void DenseStage::TileEmitter::emit(Value input, Value firstWeights,
+                                   Destination to) {
+  frame.forget();
+  for (int64_t pixel = 0; pixel < pixels; ++pixel)
+    for (int64_t vector = 0; vector < vectors; ++vector)
+      state.push_back(getStart(pixel, vector, to.constants));
+  llvm::append_values(state, input, firstWeights, input);
+
+  const Axis &rows = stage.layer.rows;
+  OpFoldResult rowTaps = b.getIndexAttr(rows.taps);
+  if (rows.isPadded())
+    rowTaps = arguments[RowTaps];
+  b.repeat(rowTaps, state, [&] {
+    getInput() = state.back();
+    b.repeat(stage.iterations, state, [&] {
+      emitSteps(0, stage.unroll);
+      getInput() = b.advance(
+          getInput(), stage.input.getChannelOffset(stage.unroll * stage.depth));
+    });
+    int64_t done = stage.iterations * stage.unroll;
+    emitSteps(done, stage.steps - done);
+    state.back() =
+        b.advance(state.back(), rows.dilation * stage.input.getRowStride());
+  });
+
+  SmallVector<Cell> cells;
+  for (int64_t pixel = 0; pixel < pixels; ++pixel)
+    for (int64_t vector = 0; vector < stage.getVectorCount(frame.tiles);
+         ++vector) {
+      Value sums = state[pixel * vectors + vector];
+      if (stage.hasOffsetVector(frame.tiles))
+        sums = b.expr(sums) + state[(pixel + 1) * vectors - 1];
+      cells.push_back({0, pixel * stage.cellColumns, vector, sums});
+    }
+  stage.sortByAddress(frame.tiles, cells);
+  for (size_t first = 0; first < cells.size(); first += stage.cellsPerStore)
+    stage.finish(
+        frame,
+        ArrayRef(cells).drop_front(first).take_front(stage.cellsPerStore), to);
+}
+
+std::unique_ptr<Stage> conv::createDenseStage(KernelLibrary &library,
+                                              const Layer &layer,
+                                              kernel::ScheduleAttr schedule,
+                                              ArrayRef<Buffer *> inputs,
+                                              Buffer &output) {
+  return std::make_unique<DenseStage>(library, layer, schedule, inputs, output);
+}

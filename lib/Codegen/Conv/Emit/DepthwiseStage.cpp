@@ -1,0 +1,359 @@
+//===- DepthwiseStage.cpp - Depthwise windows with channels in lanes ------===//
+//
+// With a dot product, one byte permutation turns four adjacent pixels into a
+// group of taps for each channel. At stride 1 a group serves two outputs, the
+// second with its weights moved along by one. Other methods have groups of one
+// pixel. A tile of several rows shares the groups between them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emit/ChannelStage.h"
+
+#include "qopt/Support/Sort.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+namespace {
+class DepthwiseStage : public ChannelStage {
+public:
+  using ChannelStage::ChannelStage;
+
+  void prepare(int64_t mostRows) override;
+  void schedule(Span rows, std::vector<Call> &calls) override;
+
+private:
+  class TileEmitter;
+  enum Count { Tiles = PointerCount, RowWindows };
+
+  /// Returns where the groups of an output start, counted from its first tap.
+  SmallVector<int64_t> getGroups(int64_t column) const;
+  int64_t findPartialTaps(const Tile &tile) const;
+  int64_t countParts(const Tile &tile) const;
+  func::FuncOp emitKernel(TileClass &tiles, const Window &rows);
+
+  const int64_t groupPixels = getStepDepth(method);
+};
+
+/// Emits one register tile.
+class DepthwiseStage::TileEmitter {
+public:
+  TileEmitter(const DepthwiseStage &stage, Frame &frame, const Window &rows,
+              const Window &columns, Value input)
+      : stage(stage), layer(stage.layer), frame(frame), b(frame.b), rows(rows),
+        columns(columns), input(input) {}
+
+  void emit(Value output, Value residual, bool isRepeated);
+
+private:
+  struct Term {
+    int64_t rowTap, start, part;
+  };
+
+  SmallVector<Term> listTerms(const Cell &cell) const;
+  Value loadStart(const Cell &cell);
+  Value loadGroup(const Cell &cell, const Term &term);
+  Value loadWeights(const Cell &cell, const Term &term);
+  void accumulate(MutableArrayRef<Cell> cells);
+
+  const DepthwiseStage &stage;
+  const Layer &layer;
+  Frame &frame;
+  KernelBuilder &b;
+  const Window &rows, &columns;
+  const Value input;
+  Frame::Load constants = Frame::Load::Cached;
+  std::map<Key, Value> groups;
+};
+} // namespace
+
+SmallVector<int64_t> DepthwiseStage::getGroups(int64_t column) const {
+  const Axis &axis = layer.columns;
+  bool sharesGroups = groupPixels > 1 && axis.stride == 1 && axis.dilation == 1;
+  SmallVector<int64_t> starts = {sharesGroups ? -(column % 2) : 0};
+  for (int64_t tap = 1; tap < axis.taps; ++tap)
+    if (tap * axis.dilation >= starts.back() + groupPixels)
+      starts.push_back(tap * axis.dilation);
+  return starts;
+}
+
+/// Returns how many adjacent taps each 16-bit sum of `tile` can take.
+int64_t DepthwiseStage::findPartialTaps(const Tile &tile) const {
+  auto fits = [&](int64_t channel, int64_t length) {
+    for (int64_t tap = 0, sum = 0; tap < layer.getTapCount(); ++tap) {
+      sum = (tap % length ? sum : 0) + std::abs(layer.getWeight(channel, tap));
+      if (sum > kPartialSumBudget)
+        return false;
+    }
+    return true;
+  };
+  for (int64_t length : {3, 2})
+    if (llvm::all_of(tile.channels,
+                     [&](int64_t channel) { return fits(channel, length); }))
+      return length;
+  return 1;
+}
+
+/// Returns into how many 8-bit parts the weights of `tile` must be split.
+int64_t DepthwiseStage::countParts(const Tile &tile) const {
+  int64_t parts = 1;
+  if (method == Method::Dot)
+    for (int64_t channel : tile.channels) {
+      auto [least, greatest] = layer.getWeightRange(channel);
+      parts = std::max(
+          {parts, countWeightParts(least), countWeightParts(greatest)});
+    }
+  return parts;
+}
+
+void DepthwiseStage::prepare(int64_t mostRows) {
+  cutIntoTiles(layer.outputs, [&](const Tile &tile) {
+    return method == Method::Partial ? findPartialTaps(tile) : countParts(tile);
+  });
+}
+
+void DepthwiseStage::schedule(Span rows, std::vector<Call> &calls) {
+  for (const WindowRun &run : cutIntoWindows(layer.rows, rows, plan.getRows()))
+    for (TileClass &tiles : classes) {
+      func::FuncOp &kernel = tiles.kernels[run.window.getKey()];
+      if (!kernel)
+        kernel = emitKernel(tiles, run.window);
+      calls.push_back(
+          {kernel,
+           getPointers(tiles, layer.rows.getOrigin(run.first), run.first),
+           {tiles.records.count, run.count}});
+    }
+}
+
+func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
+  const Axis &columns = layer.columns;
+  SmallVector<WindowRun> runs =
+      cutIntoWindows(columns, {0, columns.output}, plan.getColumns());
+  // Only a window that no edge cuts can be followed by an equal one.
+  bool isInterior = rows.inside == Span{0, layer.rows.getExtent(rows.size)} ||
+                    rows.inside.size() == 0;
+  auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
+    Frame frame(b, tiles, record);
+    Value row[] = {frame.seek(arguments[Input], Slot::InputOffset, input),
+                   frame.seek(arguments[Output], Slot::OutputOffset, output),
+                   arguments[Residual]};
+    if (layer.residual)
+      row[Residual] = frame.seek(row[Residual], Slot::ResidualOffset, residual);
+    row[Input] =
+        b.advance(row[Input], -columns.offset * input.getPixelStride());
+    const Buffer *buffers[] = {&input, &output, &residual};
+    OpFoldResult count = b.getIndexAttr(1);
+    if (isInterior)
+      count = arguments[RowWindows];
+
+    b.repeat(count, row, [&] {
+      SmallVector<Value> at(std::begin(row), std::end(row));
+      for (const WindowRun &run : runs)
+        b.repeat(run.count, at, [&] {
+          TileEmitter(*this, frame, rows, run.window, at[Input])
+              .emit(at[Output], at[Residual],
+                    columns.output > plan.getColumns() ||
+                        (isInterior && layer.rows.output > rows.size));
+          for (int index : {Input, Output, Residual})
+            at[index] = b.advance(
+                at[index], run.window.size * buffers[index]->getPixelStride() *
+                               (index == Input ? columns.stride : 1));
+        });
+      for (int index : {Input, Output, Residual})
+        row[index] =
+            b.advance(row[index], rows.size * buffers[index]->getRowStride() *
+                                      (index == Input ? layer.rows.stride : 1));
+    });
+  };
+  return library.define(
+      loc, "depthwise", PointerCount, 2,
+      [&](KernelBuilder &b, ValueRange arguments) {
+        tiles.records.forEach(
+            b, arguments[Records], arguments[Tiles],
+            [&](Value record) { emitRecord(b, arguments, record); });
+      });
+}
+
+SmallVector<DepthwiseStage::TileEmitter::Term>
+DepthwiseStage::TileEmitter::listTerms(const Cell &cell) const {
+  int64_t parts = stage.method == Method::Dot ? frame.tiles.variant : 1;
+  Span rowTaps = rows.getTaps(layer.rows, cell.row);
+  Span columnTaps = columns.getTaps(layer.columns, cell.column);
+  SmallVector<Term> terms;
+  for (int64_t rowTap = rowTaps.begin; rowTap < rowTaps.end; ++rowTap)
+    for (int64_t start : stage.getGroups(cell.column))
+      if (findInside(columnTaps.begin * layer.columns.dilation,
+                     layer.columns.dilation, columnTaps.size(),
+                     {start, start + stage.groupPixels})
+              .size())
+        for (int64_t part = 0; part < parts; ++part)
+          terms.push_back({rowTap, start, part});
+  return terms;
+}
+
+Value DepthwiseStage::TileEmitter::loadStart(const Cell &cell) {
+  Span rowTaps, columnTaps;
+  if (stage.storedZero) {
+    rowTaps = rows.getTaps(layer.rows, cell.row);
+    columnTaps = columns.getTaps(layer.columns, cell.column);
+  }
+  bool isCommon = !stage.storedZero ||
+                  rowTaps.size() * columnTaps.size() == layer.getTapCount();
+  return frame.load(
+      {static_cast<int64_t>(Slot::Start), cell.vector, rowTaps.begin,
+       rowTaps.end, columnTaps.begin, columnTaps.end},
+      stage.sumType, isCommon ? constants : Frame::Load::Fresh,
+      [=, &stage = stage](const Tile &tile, int64_t lane) {
+        int64_t position = std::min(stage.getPosition(cell.vector, lane),
+                                    std::ssize(tile.channels) - 1);
+        return stage.epilogue.getStart(
+            tile, position,
+            stage.getExcess(tile.channels[position], rowTaps, columnTaps));
+      });
+}
+
+Value DepthwiseStage::TileEmitter::loadGroup(const Cell &cell,
+                                             const Term &term) {
+  int64_t row =
+      cell.row * layer.rows.stride + term.rowTap * layer.rows.dilation;
+  int64_t first = cell.column * layer.columns.stride + term.start;
+  Value &group = groups[{row, first, cell.vector}];
+  if (group)
+    return group;
+
+  // Pixels past the tile have no weights, so they need not be zeroed.
+  const Buffer &buffer = stage.input;
+  Span inside = columns.inside;
+  if (buffer.hasSlack() && inside.end == layer.columns.getExtent(columns.size))
+    inside.end += stage.groupPixels;
+  int64_t channels = frame.tiles.front().channels.size() +
+                     buffer.getStoredChannels() - buffer.channels;
+  int64_t lanes = stage.lanes, pixels = stage.groupPixels;
+  Span present = findInside(first, 1, pixels, inside);
+  LaneOffsets offsets(pixels * lanes);
+  SmallVector<int32_t> order(pixels * lanes, KernelBuilder::kZeroLane);
+  for (int64_t pixel = present.begin; pixel < present.end; ++pixel)
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      int64_t position = stage.getPosition(cell.vector, lane);
+      int64_t loaded = (pixel - present.begin) * lanes + lane;
+      order[lane * pixels + pixel] = loaded;
+      if (position < channels)
+        offsets[loaded] = row * buffer.getRowStride() +
+                          (first + pixel) * buffer.getPixelStride() +
+                          getOffset(buffer, frame.tiles, position);
+    }
+  Value codes = b.gather(buffer.element, input, offsets, buffer.hasSlack());
+  return group = b.shuffle(stage.toStored(b, codes), order);
+}
+
+Value DepthwiseStage::TileEmitter::loadWeights(const Cell &cell,
+                                               const Term &term) {
+  return frame.load(
+      {static_cast<int64_t>(Slot::Weights), cell.vector, term.rowTap,
+       term.start, term.part},
+      VectorType::get(stage.lanes * stage.groupPixels, stage.packedType),
+      constants,
+      [=, &stage = stage](const Tile &tile, int64_t index) -> int64_t {
+        const Axis &axis = stage.layer.columns;
+        int64_t position =
+            stage.getPosition(cell.vector, index / stage.groupPixels);
+        int64_t pixel = term.start + index % stage.groupPixels;
+        if (position >= std::ssize(tile.channels) || pixel < 0 ||
+            pixel % axis.dilation || pixel / axis.dilation >= axis.taps)
+          return 0;
+        int32_t weight = stage.layer.getWeight(
+            tile.channels[position], term.rowTap, pixel / axis.dilation, 0);
+        return stage.method == Method::Dot ? getWeightPart(weight, term.part)
+                                           : weight;
+      });
+}
+
+/// Interleaves the terms of `cells`, so that no product waits for the last.
+void DepthwiseStage::TileEmitter::accumulate(MutableArrayRef<Cell> cells) {
+  bool isPartial = stage.method == Method::Partial;
+  SmallVector<std::tuple<size_t, size_t, Term>> products;
+  for (auto [index, cell] : llvm::enumerate(cells)) {
+    cell.sums = loadStart(cell);
+    for (auto [rank, term] : llvm::enumerate(listTerms(cell)))
+      products.emplace_back(rank, index, term);
+  }
+  sortByKey(products, [](const auto &product) { return std::get<0>(product); });
+
+  SmallVector<std::pair<int64_t, Value>> partials(cells.size());
+  auto widen = [&](size_t index) {
+    if (Value partial = std::exchange(partials[index].second, {}))
+      cells[index].sums =
+          Epilogue::widen(b, cells[index].sums, partial, frame.loadPrescale());
+  };
+  // An in-order core needs its operands loaded ahead.
+  size_t lookahead = stage.target.table.hasScalarOperands ? 2 : cells.size();
+  size_t loaded = 0;
+  for (auto [position, product] : llvm::enumerate(products)) {
+    for (; loaded < std::min(position + lookahead, products.size()); ++loaded) {
+      auto [rank, index, term] = products[loaded];
+      loadGroup(cells[index], term);
+      loadWeights(cells[index], term);
+    }
+    auto [rank, index, term] = product;
+    Value *sums = &cells[index].sums;
+    if (isPartial) {
+      int64_t tap = term.rowTap * layer.columns.taps +
+                    term.start / layer.columns.dilation;
+      if (int64_t partial = tap / frame.tiles.variant;
+          std::exchange(partials[index].first, partial) != partial)
+        widen(index);
+      sums = &partials[index].second;
+    }
+    Value group = loadGroup(cells[index], term);
+    *sums = stage.target.multiplyAdd(b, stage.method, *sums, group,
+                                     loadWeights(cells[index], term));
+  }
+  for (size_t index = 0; index < cells.size(); ++index)
+    widen(index);
+}
+
+void DepthwiseStage::TileEmitter::emit(Value output, Value residual,
+                                       bool isRepeated) {
+  int64_t vectors = stage.getVectorCount(frame.tiles);
+  int64_t rowGroups = stage.getGroups(0).size();
+  int64_t weightRegisters = layer.rows.taps * rowGroups * vectors *
+                            (stage.getGroups(1)[0] ? 2 : 1) *
+                            stage.cellRegisters;
+  bool keepsWeights = weightRegisters + 12 <= stage.target.table.registers &&
+                      !stage.target.table.hasScalarOperands;
+  if (keepsWeights && isRepeated)
+    constants = Frame::Load::Hoisted;
+
+  SmallVector<Cell> cells;
+  for (int64_t row = 0; row < rows.size; ++row)
+    for (int64_t column = 0; column < columns.size; ++column)
+      for (int64_t vector = 0; vector < vectors; ++vector)
+        cells.push_back({row, column, vector, {}});
+  stage.sortByAddress(frame.tiles, cells);
+
+  frame.forget();
+  int64_t batch =
+      std::max<int64_t>(stage.cellsPerStore, stage.cellRegisters > 1 ? 2 : 4);
+  for (MutableArrayRef<Cell> rest = cells; !rest.empty();) {
+    MutableArrayRef<Cell> now = rest.take_front(batch);
+    rest = rest.drop_front(now.size());
+    accumulate(now);
+    for (size_t first = 0; first < now.size(); first += stage.cellsPerStore)
+      stage.finish(frame, now.drop_front(first).take_front(stage.cellsPerStore),
+                   {output, residual, columns.size, constants});
+    if (!keepsWeights)
+      frame.forget();
+    if (stage.cellRegisters > 1)
+      groups.clear();
+  }
+}
+
+std::unique_ptr<Stage> conv::createDepthwiseStage(KernelLibrary &library,
+                                                  const Layer &layer,
+                                                  kernel::ScheduleAttr schedule,
+                                                  ArrayRef<Buffer *> inputs,
+                                                  Buffer &output) {
+  return std::make_unique<DepthwiseStage>(library, layer, schedule, inputs,
+                                          output);
+}

@@ -1,0 +1,87 @@
+//===- Epilogue.h - From accumulators to stored values ----------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CODEGEN_CONV_EMIT_EPILOGUE_H
+#define QOPT_LIB_CODEGEN_CONV_EMIT_EPILOGUE_H
+
+#include "Emit/Stage.h"
+
+namespace mlir::qopt::conv {
+
+/// Output channels that are computed together.
+struct Tile {
+  SmallVector<int64_t, 4> channels;
+  RescalePlan rescale;
+};
+
+/// The names of the slots of a record.
+enum class Slot : int64_t {
+  InputOffset,
+  OutputOffset,
+  ResidualOffset,
+  Start,
+  Weights,
+  GroupCount,
+  Prescale,
+  /// This and all that follow belong to the epilogue.
+  Epilogue,
+};
+
+/// Gives an epilogue its operands, in the lanes of the accumulators.
+class LaneSource {
+public:
+  using PerChannel = std::function<int64_t(const Tile &, int64_t position)>;
+  using PerTile = std::function<int64_t(const Tile &)>;
+
+  virtual ~LaneSource() = default;
+
+  /// Returns a vector, or a scalar if all lanes are of one channel.
+  virtual Value loadPerChannel(int64_t slot, Type type, PerChannel value) = 0;
+
+  /// Returns a scalar, or a vector of it.
+  virtual Value loadPerTile(int64_t slot, Type type, PerTile value) = 0;
+
+  virtual Value loadResidual() = 0;
+};
+
+/// The rescale, the clamp and the fused ops of a layer.
+class Epilogue {
+public:
+  Epilogue(const Layer &layer, const ConvTarget &target, const Stage &stage);
+
+  /// Gives each tile the cheapest rescale that is proved for it. `mayPrescale`
+  /// says that the sums pass through `widen`.
+  void planRescales(MutableArrayRef<Tile> tiles, bool mayPrescale) const;
+
+  /// Returns the bits that an accumulator starts from, if its products are too
+  /// large by `excess`.
+  int64_t getStart(const Tile &tile, int64_t position, int64_t excess) const;
+
+  /// Adds a 16-bit partial sum to `sums`. `prescale` may be null.
+  static Value widen(KernelBuilder &b, Value sums, Value partial,
+                     Value prescale);
+
+  /// Returns the values to store. `plan` is that of any tile of the kernel.
+  Value emit(KernelBuilder &b, const RescalePlan &plan, Value sums,
+             LaneSource &source) const;
+
+private:
+  class Emitter;
+
+  ChannelRescale getRescale(int64_t channel) const;
+
+  const Layer &layer;
+  const ConvTarget &target;
+  bool isUnsignedResult, isUnsignedResidual;
+  /// Whether accumulators of 32 bits are rounded twice to 8.
+  bool rescalesToBytes;
+  bool hasWideBias;
+  /// What the rescale adds, and its bounds, as they are stored.
+  int32_t zeroPoint = 0;
+  int64_t min = 0, max = 0;
+  bool isUnsignedRescale;
+  DenseMap<Operation *, AffineAdd> affineAdds;
+};
+
+} // namespace mlir::qopt::conv
+
+#endif // QOPT_LIB_CODEGEN_CONV_EMIT_EPILOGUE_H

@@ -1,0 +1,93 @@
+//===- KernelBuilder.h - Pointers, lanes and loops --------------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CODEGEN_CONV_EMIT_KERNELBUILDER_H
+#define QOPT_LIB_CODEGEN_CONV_EMIT_KERNELBUILDER_H
+
+#include "qopt/Dialect/QInt/Utils/Expr.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace mlir::qopt::conv {
+
+/// Where each lane of a vector lies, in bytes from a pointer; or nowhere.
+using LaneOffsets = SmallVector<std::optional<int64_t>, 0>;
+
+inline int64_t getLanes(Value vector) {
+  return cast<VectorType>(vector.getType()).getNumElements();
+}
+
+inline int64_t getBytes(Type scalar) {
+  return scalar.getIntOrFloatBitWidth() / 8;
+}
+
+/// Builds the bodies of kernels. Offsets count bytes.
+class KernelBuilder : public ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  Expr expr(Value value) { return Expr(*this, getLoc(), value); }
+  Expr constant(Type type, Expr::Operand number) {
+    return Expr::get(*this, getLoc(), type, number);
+  }
+  Expr index(int64_t number) { return constant(getIndexType(), number); }
+  Type getPointerType();
+
+  Value advance(Value pointer, int64_t offset);
+  Value advance(Value pointer, Value offset);
+
+  /// Loads what is aligned to its element, or to `alignment` bytes.
+  Expr load(Type type, Value pointer, int64_t offset = 0, int alignment = 0);
+  void store(Value value, Value pointer, int64_t offset = 0);
+
+  /// Loads a lane from each of `offsets`; those without one are zero. No other
+  /// byte is touched, unless `mayOverread` allows a vector's worth after them.
+  Value gather(Type element, Value pointer, const LaneOffsets &offsets,
+               bool mayOverread);
+
+  /// Stores each lane that has an offset.
+  void scatter(Value vector, Value pointer, const LaneOffsets &offsets);
+
+  /// Picks lanes of `vector`; `kZeroLane` gives zero, and -1 anything.
+  Expr shuffle(Value vector, ArrayRef<int32_t> lanes);
+  static constexpr int32_t kZeroLane = -2;
+
+  Expr slice(Value vector, int64_t first, int64_t count);
+
+  /// Joins a power of two of vectors that have one type.
+  Expr concat(ArrayRef<Value> vectors);
+
+  /// Returns a vector as it is, and a scalar in each of `lanes` lanes.
+  Expr spread(Value value, int64_t lanes);
+
+  /// Returns the same bytes as a vector of `element`.
+  Expr reinterpret(Value vector, Type element);
+
+  Expr intrinsic(const Twine &name, Type result, ValueRange operands);
+
+  /// Applies `build` to each `lanes` lanes of the operands, and joins the
+  /// results.
+  Expr mapRegisters(int64_t lanes, ArrayRef<Value> operands,
+                    function_ref<Value(ArrayRef<Value>)> build);
+
+  /// Runs `body`, which updates `state`, `count` times.
+  void repeat(OpFoldResult count, MutableArrayRef<Value> state,
+              function_ref<void()> body);
+  void repeat(int64_t count, MutableArrayRef<Value> state,
+              function_ref<void()> body) {
+    repeat(getIndexAttr(count), state, body);
+  }
+
+  /// Runs `body` on `count` items, in pieces of `size` and then on the rest.
+  /// `pointers` advance by `strides` for each item.
+  void forEachPiece(int64_t count, int64_t size, ArrayRef<Value> pointers,
+                    ArrayRef<int64_t> strides,
+                    function_ref<void(ArrayRef<Value>, int64_t size)> body);
+
+private:
+  Value shufflePair(Value lhs, Value rhs, ArrayRef<int32_t> lanes);
+};
+
+} // namespace mlir::qopt::conv
+
+#endif // QOPT_LIB_CODEGEN_CONV_EMIT_KERNELBUILDER_H

@@ -1,0 +1,517 @@
+//===- PlanarStage.cpp - Convolutions with pixels in lanes ----------------===//
+//
+// A vector is a strip of adjacent pixels of one plane, and a weight is a
+// scalar. Each record lists its taps as an offset and weights, in an order
+// chosen so that a group of them fits a 16-bit sum, which is then widened once.
+// Taps without a weight are not listed.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emit/ConvStage.h"
+#include "Emit/TapPacking.h"
+#include "Emit/Unfolder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Threading.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+namespace {
+/// The taps of a tile: one list that all its channels share, or one for each.
+struct TapLists {
+  int64_t groupSize = 0, groups = 0;
+  SmallVector<std::vector<Tap>, 1> lists;
+};
+
+class PlanarStage : public ConvStage {
+public:
+  using ConvStage::ConvStage;
+
+  void prepare(int64_t mostRows) override;
+  void schedule(Span rows, std::vector<Call> &calls) override;
+
+private:
+  class StripEmitter;
+
+  int64_t chooseBandRows(int64_t mostRows) const;
+  std::vector<Tile> pairChannels() const;
+  TapLists pack(const Tile &tile, int64_t groupSize) const;
+  void packAll(ArrayRef<Tile> tiles);
+  int64_t getTapOffset(int64_t list, const Tap &tap) const;
+  void writeTaps(const Tile &tile, ByteWriter &writer) const;
+
+  /// Returns the widths and the numbers of the strips that cover `pixels`.
+  SmallVector<std::pair<int64_t, int64_t>> cutIntoStrips(int64_t pixels) const;
+  void scheduleBand(Span rows, std::vector<Call> &calls);
+  func::FuncOp emitDense(TileClass &tiles, int64_t width);
+  func::FuncOp emitDepthwise(TileClass &tiles, const Window &band);
+
+  const TapLists &getTaps(const Tile &tile) const {
+    return taps[tile.channels.front()];
+  }
+  /// A short list is emitted without a loop.
+  bool isUnrolled(const TapLists &lists) const {
+    return lists.groups * lists.groupSize <= 12;
+  }
+  int64_t getRowBytes() const {
+    return llvm::alignTo(listCount * offsetBytes + chains, offsetBytes);
+  }
+
+  const int64_t chains = plan.getVectors();
+  const int64_t listCount = layer.isDepthwise() ? chains : 1;
+  int64_t bandRows = 0;
+  std::optional<Unfolder> unfolder;
+  /// An offset is stored in `offsetBytes` bytes, divided by `offsetUnit`.
+  int64_t offsetBytes = 2, offsetUnit = 1;
+  /// The taps of each tile, under its first channel.
+  std::vector<TapLists> taps;
+  std::map<Key, func::FuncOp> paddingKernels, unfoldKernels;
+  std::optional<Window> paddedBand;
+};
+
+/// Emits one strip of one tile.
+class PlanarStage::StripEmitter : public LaneSource {
+public:
+  StripEmitter(const PlanarStage &stage, Frame &frame, int64_t width)
+      : stage(stage), frame(frame), b(frame.b), width(width),
+        taps(stage.getTaps(frame.tiles.front())) {}
+
+  void emit(Value source, Value output, Value residual);
+
+  Value loadPerChannel(int64_t slot, Type type, PerChannel value) override {
+    return frame.load({slot, chain}, type, Frame::Load::Cached,
+                      [=, chain = chain](const Tile &tile, int64_t) {
+                        return value(tile, chain);
+                      });
+  }
+  Value loadPerTile(int64_t slot, Type type, PerTile value) override {
+    return frame.load({slot}, type, Frame::Load::Cached,
+                      [=](const Tile &tile, int64_t) { return value(tile); });
+  }
+  Value loadResidual() override {
+    return b.load(
+        VectorType::get(width, b.getI8Type()),
+        frame.seek(residual, Slot::ResidualOffset, stage.residual, chain));
+  }
+
+private:
+  Value loadOffset(int64_t row, int64_t list);
+  Value loadCodes(Value offset);
+  Value loadWeight(int64_t row, int64_t index);
+  void emitGroup();
+
+  /// The parts of the loop's state. The codes and the weights are those of the
+  /// next tap, and the offsets those of the one after it.
+  Value &getTable() { return state[0]; }
+  Value &getSums(int64_t index) { return state[1 + index]; }
+  Value &getWeight(int64_t index) { return state[1 + stage.chains + index]; }
+  Value &getCodes(int64_t list) { return state[1 + 2 * stage.chains + list]; }
+  Value &getOffset(int64_t list) { return getCodes(stage.listCount + list); }
+
+  const PlanarStage &stage;
+  Frame &frame;
+  KernelBuilder &b;
+  const int64_t width;
+  const TapLists &taps;
+  Value source, residual;
+  SmallVector<Value> state;
+  /// The channel whose epilogue is being emitted.
+  int64_t chain = 0;
+};
+} // namespace
+
+/// Rows are read ahead, so each list ends in this many empty ones.
+static constexpr int64_t kLookahead = 2;
+
+SmallVector<std::pair<int64_t, int64_t>>
+PlanarStage::cutIntoStrips(int64_t pixels) const {
+  int64_t tail = std::clamp<int64_t>(llvm::PowerOf2Ceil(pixels % lanes),
+                                     target.table.byteLanes / 4, lanes);
+  tail = std::min(std::max<int64_t>(tail, 8), lanes);
+  if (pixels % lanes == 0 || tail == lanes)
+    return {{lanes, llvm::divideCeil(pixels, lanes)}};
+  if (pixels < lanes)
+    return {{tail, 1}};
+  return {{lanes, pixels / lanes}, {tail, 1}};
+}
+
+/// Takes the band that wastes the fewest lanes while its unfolded copy stays
+/// within a first-level cache.
+int64_t PlanarStage::chooseBandRows(int64_t mostRows) const {
+  constexpr int64_t kScratchBudget = 24 << 10;
+  int64_t width = layer.columns.output;
+  auto getCost = [&](int64_t rows) {
+    int64_t cost = rows ? lanes / 8 : 0;
+    for (auto [strip, count] : cutIntoStrips(rows * width))
+      cost += count * std::max(strip, lanes / 2);
+    return cost;
+  };
+  int64_t channels = layer.isDepthwise() ? chains : layer.inputs;
+  int64_t best = 1, leastCost = INT64_MAX;
+  for (int64_t rows = 1; rows <= mostRows; ++rows) {
+    if ((rows - 1) * width >= 2 * lanes &&
+        Unfolder(layer, target, channels, rows).getBytes() > kScratchBudget)
+      break;
+    int64_t cost = mostRows / rows * getCost(rows) + getCost(mostRows % rows);
+    if (cost <= leastCost)
+      std::tie(best, leastCost) = std::pair(rows, cost);
+  }
+  // A small plane has no room for a strip that starts inside it.
+  return layer.rows.output * width <= target.table.byteLanes ? mostRows : best;
+}
+
+/// Puts channels of like weight together, since the heavier sets the groups.
+std::vector<Tile> PlanarStage::pairChannels() const {
+  SmallVector<std::pair<int64_t, int64_t>> order;
+  for (int64_t channel = 0; channel < layer.outputs; ++channel)
+    order.emplace_back(-layer.getMagnitude(channel), channel);
+  llvm::sort(order);
+  std::vector<Tile> tiles(llvm::divideCeil(layer.outputs, chains));
+  for (int64_t index = 0; index < std::ssize(tiles) * chains; ++index)
+    tiles[index / chains].channels.push_back(
+        order[std::min(index, layer.outputs - 1)].second);
+  return tiles;
+}
+
+TapLists PlanarStage::pack(const Tile &tile, int64_t groupSize) const {
+  TapLists packed = {groupSize, 0, {}};
+  ArrayRef<int64_t> channels = tile.channels;
+  for (int64_t list = 0; list < listCount; ++list) {
+    packed.lists.push_back(packTaps(
+        listTaps(layer, channels.slice(list, chains / listCount)), groupSize));
+    packed.groups =
+        std::max(packed.groups, std::ssize(packed.lists.back()) / groupSize);
+  }
+  // Sparse windows would each be unrolled differently, for little gain.
+  if (layer.isDepthwise())
+    packed.groups = std::max<int64_t>(
+        packed.groups, llvm::divideCeil(layer.getTapCount(), groupSize));
+  for (std::vector<Tap> &list : packed.lists)
+    list.resize(packed.groups * groupSize + kLookahead);
+  return packed;
+}
+
+/// Each group size is a copy of the kernel, so a layer gets only the few that
+/// save the most.
+void PlanarStage::packAll(ArrayRef<Tile> tiles) {
+  constexpr std::array<int64_t, 11> kSizes = {2, 3, 4,  5,  6, 7,
+                                              8, 9, 10, 12, 16};
+  using Costs = std::array<int64_t, kSizes.size()>;
+  MLIRContext *context = loc.getContext();
+  std::vector<Costs> costs(tiles.size());
+  parallelFor(context, 0, tiles.size(), [&](size_t index) {
+    const Tile &tile = tiles[index];
+    bool isShort = layer.getTapCount() <= 64 || layer.isDepthwise();
+    int64_t count = isShort ? 0 : listTaps(layer, tile.channels).size();
+    int64_t magnitude = layer.getMagnitude(tile.channels.front());
+    for (auto [cost, size] : llvm::zip_equal(costs[index], kSizes)) {
+      int64_t groups = isShort ? pack(tile, size).groups
+                               : estimateGroups(count, magnitude, size);
+      // Widening costs two taps, and the epilogue about twelve.
+      cost = 2 * groups * (size + 2) + groups + 24;
+    }
+  });
+
+  SmallVector<size_t> chosen;
+  auto getBest = [&](const Costs &tile) {
+    return *llvm::min_element(
+        chosen, [&](size_t lhs, size_t rhs) { return tile[lhs] < tile[rhs]; });
+  };
+  for (int64_t total = INT64_MAX; chosen.size() < 3;) {
+    Costs totals = {};
+    for (const Costs &tile : costs)
+      for (auto [sum, cost] : llvm::zip_equal(totals, tile))
+        sum += chosen.empty() ? cost : std::min(cost, tile[getBest(tile)]);
+    int64_t *least = llvm::min_element(totals);
+    if (*least > total - total / 100)
+      break;
+    total = *least;
+    chosen.push_back(least - totals.begin());
+  }
+
+  taps.resize(layer.outputs);
+  parallelFor(context, 0, tiles.size(), [&](size_t index) {
+    taps[tiles[index].channels.front()] =
+        pack(tiles[index], kSizes[getBest(costs[index])]);
+  });
+}
+
+int64_t PlanarStage::getTapOffset(int64_t list, const Tap &tap) const {
+  if (!unfolder)
+    return input.getChannelOffset(tap.index);
+  int64_t position = tap.index / layer.depth;
+  return unfolder->getTapOffset(position / layer.columns.taps,
+                                position % layer.columns.taps) +
+         (list + tap.index % layer.depth) * unfolder->getChannelStride();
+}
+
+void PlanarStage::writeTaps(const Tile &tile, ByteWriter &writer) const {
+  ArrayRef<std::vector<Tap>> lists = getTaps(tile).lists;
+  for (size_t row = 0; row < lists[0].size(); ++row) {
+    for (auto [index, list] : llvm::enumerate(lists))
+      writer.put(getTapOffset(index, list[row]) / offsetUnit, offsetBytes);
+    for (int64_t index = 0; index < chains; ++index)
+      writer.put(lists[index % listCount][row].weights[index / listCount], 1);
+    for (int64_t byte = listCount * offsetBytes + chains; byte < getRowBytes();
+         ++byte)
+      writer.put(0, 1);
+  }
+}
+
+void PlanarStage::prepare(int64_t mostRows) {
+  bandRows = mostRows;
+  int64_t reach = input.getBytes();
+  if (!layer.isPointwise() || layer.isDepthwise()) {
+    bandRows = chooseBandRows(mostRows);
+    unfolder.emplace(layer, target, layer.isDepthwise() ? chains : layer.inputs,
+                     bandRows);
+    reach = scratchBytes = unfolder->getBytes();
+    tables.emplace_back(16).count = 1;
+  }
+  if (!llvm::isUInt<16>(reach) && !unfolder && input.getBlockStride() % 8 == 0)
+    offsetUnit = 8;
+  if (!llvm::isUInt<16>(reach / offsetUnit))
+    std::tie(offsetBytes, offsetUnit) = std::pair(4, 1);
+
+  std::vector<Tile> tiles = pairChannels();
+  packAll(tiles);
+  classify(std::move(tiles), 8, [&](const Tile &tile) -> Key {
+    const TapLists &lists = getTaps(tile);
+    return {lists.groupSize, isUnrolled(lists) ? lists.groups : 0};
+  });
+  for (TileClass &tileClass : classes)
+    tileClass.records.setTail(
+        [&](int64_t index) {
+          return std::ssize(getTaps(tileClass.tiles[index]).lists[0]) *
+                 getRowBytes();
+        },
+        [&](int64_t index, ByteWriter &writer) {
+          writeTaps(tileClass.tiles[index], writer);
+        });
+}
+
+void PlanarStage::schedule(Span rows, std::vector<Call> &calls) {
+  for (int64_t first = rows.begin; first < rows.end; first += bandRows)
+    scheduleBand({first, std::min(first + bandRows, rows.end)}, calls);
+  // The next image finds the padding of this one's last band.
+  if (rows.end == layer.rows.output)
+    paddedBand.reset();
+}
+
+void PlanarStage::scheduleBand(Span rows, std::vector<Call> &calls) {
+  Window band(layer.rows, rows);
+  int64_t inputRow = layer.rows.getOrigin(rows.begin);
+  if ((layer.rows.isPadded() || layer.columns.isPadded()) &&
+      std::exchange(paddedBand, band) != band) {
+    func::FuncOp &kernel = paddingKernels[band.getKey()];
+    if (!kernel)
+      kernel = library.define(loc, "pad", 1, 0,
+                              [&](KernelBuilder &b, ValueRange arguments) {
+                                unfolder->emitPadding(b, arguments[0], band);
+                              });
+    calls.push_back({kernel, {{&scratch}}, {}});
+  }
+
+  if (layer.isDepthwise()) {
+    for (TileClass &tiles : classes) {
+      func::FuncOp &kernel = tiles.kernels[band.getKey()];
+      if (!kernel)
+        kernel = emitDepthwise(tiles, band);
+      SmallVector<Address> pointers = getPointers(tiles, inputRow, rows.begin);
+      llvm::append_values(pointers, Address{&scratch},
+                          Address{&tables.front()});
+      calls.push_back({kernel, pointers, {tiles.records.count}});
+    }
+    return;
+  }
+
+  if (unfolder) {
+    func::FuncOp &kernel = unfoldKernels[band.getKey()];
+    auto emit = [&](KernelBuilder &b, ValueRange arguments) {
+      b.forEachPiece(layer.inputs, 1, {arguments[0], arguments[1]},
+                     {input.getBlockStride(), unfolder->getChannelStride()},
+                     [&](ArrayRef<Value> at, int64_t) {
+                       unfolder->emitChannel(b, at[0], at[1], band,
+                                             tables.front(), arguments[2]);
+                     });
+    };
+    if (!kernel)
+      kernel = library.define(loc, "unfold", 3, 0, emit);
+    calls.push_back(
+        {kernel, {input.at(inputRow), {&scratch}, {&tables.front()}}, {}});
+  }
+  int64_t done = 0;
+  for (auto [width, count] :
+       cutIntoStrips(rows.size() * layer.columns.output)) {
+    for (TileClass &tiles : classes) {
+      func::FuncOp &kernel = tiles.kernels[{width}];
+      if (!kernel)
+        kernel = emitDense(tiles, width);
+      SmallVector<Address> pointers = getPointers(tiles, inputRow, rows.begin);
+      if (unfolder)
+        pointers[Input] = {&scratch};
+      for (int index : {Input, Output, Residual})
+        pointers[index].offset += done;
+      calls.push_back({kernel, pointers, {tiles.records.count, count}});
+    }
+    done += width * count;
+  }
+}
+
+func::FuncOp PlanarStage::emitDense(TileClass &tiles, int64_t width) {
+  // The strips are the outer loop, so that one strip's input stays in cache.
+  auto emit = [&](KernelBuilder &b, ValueRange arguments) {
+    SmallVector<Value> at = arguments.take_front(Records);
+    b.repeat(arguments[PointerCount + 1], at, [&] {
+      tiles.records.forEach(b, arguments[Records], arguments[PointerCount],
+                            [&](Value record) {
+                              Frame frame(b, tiles, record);
+                              StripEmitter(*this, frame, width)
+                                  .emit(at[Input], at[Output], at[Residual]);
+                            });
+      for (Value &pointer : at)
+        pointer = b.advance(pointer, width);
+    });
+  };
+  return library.define(loc, "planar", PointerCount, 2, emit);
+}
+
+func::FuncOp PlanarStage::emitDepthwise(TileClass &tiles, const Window &band) {
+  enum { Scratch = PointerCount, Masks, Tiles };
+  auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
+    Frame frame(b, tiles, record);
+    int64_t sources = tiles.records.reserve(
+        {static_cast<int64_t>(Slot::InputOffset)}, 4 * chains,
+        [&](int64_t index, ByteWriter &writer) {
+          for (int64_t channel : tiles.tiles[index].channels)
+            writer.put(input.getChannelOffset(channel /
+                                              (layer.outputs / layer.groups)),
+                       4);
+        });
+    b.forEachPiece(chains, 1, {b.advance(record, sources), arguments[Scratch]},
+                   {4, unfolder->getChannelStride()},
+                   [&](ArrayRef<Value> at, int64_t) {
+                     Value source = b.advance(arguments[Input],
+                                              b.load(b.getI32Type(), at[0]));
+                     unfolder->emitChannel(b, source, at[1], band,
+                                           tables.front(), arguments[Masks]);
+                   });
+
+    Value at[] = {arguments[Scratch], arguments[Output], arguments[Residual]};
+    for (auto [width, count] : cutIntoStrips(band.size * layer.columns.output))
+      b.repeat(count, at, [&, width = width] {
+        StripEmitter(*this, frame, width)
+            .emit(at[Input], at[Output], at[Residual]);
+        for (Value &pointer : at)
+          pointer = b.advance(pointer, width);
+      });
+  };
+  return library.define(
+      loc, "planar_depthwise", Tiles, 1,
+      [&](KernelBuilder &b, ValueRange arguments) {
+        tiles.records.forEach(
+            b, arguments[Records], arguments[Tiles],
+            [&](Value record) { emitRecord(b, arguments, record); });
+      });
+}
+
+Value PlanarStage::StripEmitter::loadOffset(int64_t row, int64_t list) {
+  Value offset = b.load(b.getIntegerType(8 * stage.offsetBytes), getTable(),
+                        row * stage.getRowBytes() + list * stage.offsetBytes);
+  return b.expr(arith::IndexCastUIOp::create(b, b.getIndexType(), offset));
+}
+
+Value PlanarStage::StripEmitter::loadCodes(Value offset) {
+  return b.load(VectorType::get(width, b.getI8Type()),
+                b.advance(source, b.expr(offset) * stage.offsetUnit));
+}
+
+Value PlanarStage::StripEmitter::loadWeight(int64_t row, int64_t index) {
+  Value weight = b.load(b.getI8Type(), getTable(),
+                        row * stage.getRowBytes() +
+                            stage.listCount * stage.offsetBytes + index);
+  return stage.target.table.hasScalarOperands ? weight
+                                              : b.spread(weight, width);
+}
+
+/// Each multiplication is followed by loads for the next, which an in-order
+/// core issues while it runs.
+void PlanarStage::StripEmitter::emitGroup() {
+  SmallVector<Value> partials(stage.chains);
+  for (int64_t row = 0; row < taps.groupSize; ++row) {
+    Value codes;
+    for (int64_t index = 0; index < stage.chains; ++index) {
+      bool isFirstUse = index < stage.listCount;
+      if (isFirstUse)
+        codes = getCodes(index);
+      partials[index] = stage.target.multiplyAdd(
+          b, Method::Partial, partials[index], codes, getWeight(index));
+      if (isFirstUse) {
+        getCodes(index) = loadCodes(getOffset(index));
+        getOffset(index) = loadOffset(row + kLookahead, index);
+      }
+      getWeight(index) = loadWeight(row + 1, index);
+    }
+  }
+  getTable() = b.advance(getTable(), taps.groupSize * stage.getRowBytes());
+  for (auto [index, partial] : llvm::enumerate(partials))
+    getSums(index) =
+        Epilogue::widen(b, getSums(index), partial, frame.loadPrescale());
+}
+
+void PlanarStage::StripEmitter::emit(Value input, Value output,
+                                     Value residualStrip) {
+  source = input;
+  residual = residualStrip;
+  frame.forget();
+  state.resize(1 + 2 * stage.chains + 2 * stage.listCount);
+  getTable() = frame.tiles.records.getTail(b, frame.record);
+  for (chain = 0; chain < stage.chains; ++chain) {
+    Value start =
+        loadPerChannel(static_cast<int64_t>(Slot::Start), b.getI32Type(),
+                       [&stage = stage](const Tile &tile, int64_t position) {
+                         return stage.epilogue.getStart(
+                             tile, position,
+                             stage.getExcess(tile.channels[position],
+                                             {0, stage.layer.rows.taps},
+                                             {0, stage.layer.columns.taps}));
+                       });
+    getSums(chain) = b.spread(start, width);
+    getWeight(chain) = loadWeight(0, chain);
+  }
+  for (int64_t list = 0; list < stage.listCount; ++list) {
+    getCodes(list) = loadCodes(loadOffset(0, list));
+    getOffset(list) = loadOffset(1, list);
+  }
+
+  if (stage.isUnrolled(taps)) {
+    for (int64_t group = 0; group < taps.groups; ++group)
+      emitGroup();
+  } else {
+    Value groups = frame.load({static_cast<int64_t>(Slot::GroupCount)},
+                              b.getI32Type(), Frame::Load::Fresh,
+                              [&stage = stage](const Tile &tile, int64_t) {
+                                return stage.getTaps(tile).groups;
+                              });
+    b.repeat(Value(b.expr(groups).toIndex()), state, [&] { emitGroup(); });
+  }
+
+  SmallVector<Value> results;
+  for (chain = 0; chain < stage.chains; ++chain)
+    results.push_back(stage.epilogue.emit(b, frame.tiles.front().rescale,
+                                          getSums(chain), *this));
+  for (auto [index, result] : llvm::enumerate(results))
+    b.store(result,
+            frame.seek(output, Slot::OutputOffset, stage.output, index));
+}
+
+std::unique_ptr<Stage> conv::createPlanarStage(KernelLibrary &library,
+                                               const Layer &layer,
+                                               kernel::ScheduleAttr schedule,
+                                               ArrayRef<Buffer *> inputs,
+                                               Buffer &output) {
+  return std::make_unique<PlanarStage>(library, layer, schedule, inputs,
+                                       output);
+}

@@ -1,0 +1,62 @@
+//===- Stage.cpp - One pass over the rows of a tensor ---------------------===//
+
+#include "Emit/Stage.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+func::FuncOp
+KernelLibrary::define(Location loc, StringRef name, int pointers, int counts,
+                      function_ref<void(KernelBuilder &, ValueRange)> body) {
+  KernelBuilder b(loc, loc.getContext());
+  SmallVector<Type> types(pointers, b.getPointerType());
+  types.append(counts, b.getIndexType());
+  auto kernel =
+      func::FuncOp::create(loc, (name + "_" + Twine(kernels.size())).str(),
+                           b.getFunctionType(types, {}));
+  b.setInsertionPointToStart(kernel.addEntryBlock());
+  body(b, kernel.getArguments());
+  func::ReturnOp::create(b);
+
+  constexpr auto kFlags = OperationEquivalence::IgnoreLocations;
+  llvm::hash_code hash = llvm::hash_value(types.size());
+  kernel.getBody().walk([&](Operation *op) {
+    hash = llvm::hash_combine(
+        hash, OperationEquivalence::computeHash(
+                  op, OperationEquivalence::ignoreHashValue,
+                  OperationEquivalence::ignoreHashValue, kFlags));
+  });
+  for (func::FuncOp other :
+       llvm::make_second_range(llvm::make_range(kernels.equal_range(hash))))
+    if (OperationEquivalence::isRegionEquivalentTo(&kernel.getBody(),
+                                                   &other.getBody(), kFlags)) {
+      kernel.erase();
+      return other;
+    }
+
+  kernel.setPrivate();
+  kernel.setNoInline(true);
+  if (target.table.keepsOrder)
+    kernel->setAttr("passthrough", b.getStrArrayAttr({"qopt-keep-order"}));
+  symbols.insert(kernel, module.getBody()->end());
+  kernels.emplace(hash, kernel);
+  return kernel;
+}
+
+Window::Window(const Axis &axis, Span outputs)
+    : size(outputs.size()),
+      inside(findInside(axis.getOrigin(outputs.begin), 1, axis.getExtent(size),
+                        {0, axis.input})) {}
+
+SmallVector<WindowRun> conv::cutIntoWindows(const Axis &axis, Span outputs,
+                                            int64_t size) {
+  SmallVector<WindowRun> runs;
+  for (int64_t first = outputs.begin; first < outputs.end; first += size) {
+    Window window(axis, {first, std::min(first + size, outputs.end)});
+    if (runs.empty() || runs.back().window != window)
+      runs.push_back({window, first, 0});
+    ++runs.back().count;
+  }
+  return runs;
+}

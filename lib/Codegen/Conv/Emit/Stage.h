@@ -1,0 +1,135 @@
+//===- Stage.h - One pass over the rows of a tensor -------------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CODEGEN_CONV_EMIT_STAGE_H
+#define QOPT_LIB_CODEGEN_CONV_EMIT_STAGE_H
+
+#include "Buffer.h"
+#include "Emit/RecordTable.h"
+#include "Layer.h"
+#include "Target/ConvTarget.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/SymbolTable.h"
+
+#include <deque>
+#include <unordered_map>
+
+namespace mlir::qopt::conv {
+
+/// Adds functions to a module, and shares those that are equal.
+class KernelLibrary {
+public:
+  KernelLibrary(ModuleOp module, const ConvTarget &target)
+      : target(target), module(module), symbols(module) {}
+
+  const ConvTarget &target;
+
+  /// Defines a function of `pointers` pointers and then `counts` indices.
+  func::FuncOp define(Location loc, StringRef name, int pointers, int counts,
+                      function_ref<void(KernelBuilder &, ValueRange)> body);
+
+private:
+  ModuleOp module;
+  SymbolTable symbols;
+  std::unordered_multimap<size_t, func::FuncOp> kernels;
+};
+
+struct Call {
+  func::FuncOp kernel;
+  SmallVector<Address> pointers;
+  SmallVector<int64_t> counts;
+};
+
+/// Adjacent outputs along an axis, and what they see of the image.
+struct Window {
+  int64_t size;
+  /// The input indices inside the image, counted from the first output's first
+  /// tap.
+  Span inside;
+
+  Window(const Axis &axis, Span outputs);
+  bool operator==(const Window &) const = default;
+
+  /// The taps of the `index`th output that lie inside the image.
+  Span getTaps(const Axis &axis, int64_t index) const {
+    return findInside(index * axis.stride, axis.dilation, axis.taps, inside);
+  }
+  Key getKey() const { return {size, inside.begin, inside.end}; }
+};
+
+/// `count` equal windows, from output `first` on.
+struct WindowRun {
+  Window window;
+  int64_t first, count;
+};
+
+/// Cuts `outputs` into windows of at most `size`, so that each run of equal
+/// ones can be a loop and the edges need no test at run time.
+SmallVector<WindowRun> cutIntoWindows(const Axis &axis, Span outputs,
+                                      int64_t size);
+
+/// Computes any range of the rows of one buffer from others. Fusing layers is
+/// then only a matter of the order in which ranges are asked for.
+class Stage {
+public:
+  Stage(KernelLibrary &library, Location loc, ArrayRef<Buffer *> inputs,
+        Buffer &output)
+      : inputs(inputs), output(output), loc(loc), library(library),
+        target(library.target) {}
+  virtual ~Stage() = default;
+
+  const SmallVector<Buffer *, 2> inputs;
+  Buffer &output;
+  const Location loc;
+
+  /// The constants and the scratch memory that the calls so far need.
+  std::deque<RecordTable> tables;
+  Storage scratch;
+  int64_t scratchBytes = 0;
+
+  virtual int64_t getRowCount() const { return output.rows; }
+  virtual Span getInputRows(unsigned input, Span rows) const { return rows; }
+
+  /// Called once the buffers have their capacity, with the most rows that one
+  /// call of `schedule` will get.
+  virtual void prepare(int64_t mostRows) {}
+
+  /// Appends the calls that compute `rows`.
+  virtual void schedule(Span rows, std::vector<Call> &calls) = 0;
+
+protected:
+  KernelLibrary &library;
+  const ConvTarget &target;
+};
+
+/// `inputs` are the layer's input and, if it has one, its residual.
+std::unique_ptr<Stage> createDenseStage(KernelLibrary &library,
+                                        const Layer &layer,
+                                        kernel::ScheduleAttr schedule,
+                                        ArrayRef<Buffer *> inputs,
+                                        Buffer &output);
+std::unique_ptr<Stage> createDepthwiseStage(KernelLibrary &library,
+                                            const Layer &layer,
+                                            kernel::ScheduleAttr schedule,
+                                            ArrayRef<Buffer *> inputs,
+                                            Buffer &output);
+std::unique_ptr<Stage> createPlanarStage(KernelLibrary &library,
+                                         const Layer &layer,
+                                         kernel::ScheduleAttr schedule,
+                                         ArrayRef<Buffer *> inputs,
+                                         Buffer &output);
+std::unique_ptr<Stage> createSumStage(KernelLibrary &library,
+                                      const Layer &layer, Buffer &input,
+                                      Buffer &output);
+
+/// Copies between channels-last layouts, or between such and a planar one.
+std::unique_ptr<Stage> createCopyStage(KernelLibrary &library, Location loc,
+                                       Buffer &input, Buffer &output);
+
+/// Returns the call that moves `rows` to the top of `buffer`.
+Call slideRows(KernelLibrary &library, Location loc, const Buffer &buffer,
+               Span rows);
+
+} // namespace mlir::qopt::conv
+
+#endif // QOPT_LIB_CODEGEN_CONV_EMIT_STAGE_H

@@ -1,0 +1,201 @@
+//===- Layer.cpp - A convolution and the ops fused after it ---------------===//
+
+#include "Layer.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/Endian.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+Span conv::findInside(int64_t first, int64_t step, int64_t count, Span inside) {
+  auto firstAtLeast = [&](int64_t bound) {
+    return std::clamp<int64_t>(llvm::divideCeilSigned(bound - first, step), 0,
+                               count);
+  };
+  Span span = {firstAtLeast(inside.begin), firstAtLeast(inside.end)};
+  return span.size() > 0 ? span : Span();
+}
+
+Span Axis::getInputs(Span outputs) const {
+  int64_t origin = getOrigin(outputs.begin);
+  return {std::clamp<int64_t>(origin, 0, input),
+          std::clamp<int64_t>(origin + getExtent(outputs.size()), 0, input)};
+}
+
+static Axis getAxis(kernel::ConvOp op, int index) {
+  return {op.getInput().getType().getDimSize(index + 1),
+          op.getType().getDimSize(index + 1),
+          op.getWeights().getType().getDimSize(index + 1),
+          op.getStrides()[index],
+          op.getDilations()[index],
+          op.getOffsets()[index]};
+}
+
+Layer::Layer(kernel::ConvOp op)
+    : op(op), rows(getAxis(op, 0)), columns(getAxis(op, 1)),
+      batch(op.getType().getDimSize(0)),
+      inputs(op.getInput().getType().getDimSize(3)),
+      outputs(op.getType().getDimSize(3)), groups(op.getGroups()),
+      depth(inputs / groups),
+      inputType(op.getInput().getType().getElementType()),
+      weightType(op.getWeights().getElementType()),
+      inputZeroPoint(op.getInputZeroPoint()), result(op.getResult()),
+      bias(op.getBias()), weights(op.getWeights().getRawData().data()),
+      weightBytes(weightType.getIntOrFloatBitWidth() / 8),
+      weightStride(op.getWeights().isSplat() ? 0 : weightBytes) {}
+
+bool Layer::isSum() const {
+  auto coversImage = [](const Axis &axis) {
+    return axis.output == 1 && axis.taps == axis.input && !axis.isPadded();
+  };
+  kernel::ConvOp conv = op;
+  return coversImage(rows) && coversImage(columns) && depth == 1 &&
+         outputs == inputs && inputType.isInteger(8) && weightStride == 0 &&
+         getWeight(0, 0) == 1 &&
+         conv.getType().getElementType().isInteger(32) && !conv.getMin() &&
+         !conv.getMax();
+}
+
+int32_t Layer::getWeight(int64_t output, int64_t tap) const {
+  using llvm::support::endian::read;
+  const char *address = weights + (output * getTapCount() + tap) * weightStride;
+  if (weightBytes == 1)
+    return static_cast<int8_t>(*address);
+  return weightBytes == 2 ? read<int16_t>(address, llvm::endianness::native)
+                          : read<int32_t>(address, llvm::endianness::native);
+}
+
+std::pair<int32_t, int32_t> Layer::getWeightRange(int64_t output) const {
+  int32_t least = 0, greatest = 0;
+  for (int64_t tap = 0, end = getTapCount(); tap < end; ++tap) {
+    least = std::min(least, getWeight(output, tap));
+    greatest = std::max(greatest, getWeight(output, tap));
+  }
+  return {least, greatest};
+}
+
+int64_t Layer::getMagnitude(int64_t output) const {
+  int64_t sum = 0;
+  for (int64_t tap = 0, end = getTapCount(); tap < end; ++tap)
+    sum += std::abs(getWeight(output, tap));
+  return sum;
+}
+
+int64_t Layer::getBias(int64_t output) const {
+  if (inputType.isF32())
+    return llvm::bit_cast<int32_t>(bias.getValues<float>()[output]);
+  return bias.getValues<APInt>()[output].getSExtValue();
+}
+
+Layer Layer::foldColumns() const {
+  Layer folded = *this;
+  folded.depth *= columns.taps;
+  folded.columns.input = (columns.output - 1) * columns.stride + 1;
+  folded.columns.taps = 1;
+  folded.columns.offset = 0;
+  return folded;
+}
+
+/// Returns whether `operand` is a constant that varies with the channel at
+/// most.
+static bool isPerChannel(linalg::GenericOp op, OpOperand &operand) {
+  AffineMap map = op.getMatchingIndexingMap(&operand);
+  DenseElementsAttr values;
+  return matchPattern(operand.get(), m_Constant(&values)) &&
+         llvm::all_of(map.getResults(), [](AffineExpr index) {
+           return index == 0 ||
+                  index == getAffineDimExpr(3, index.getContext());
+         });
+}
+
+/// Returns whether `op` is a map over `shape` whose body runs on any vector.
+static bool isFusible(linalg::GenericOp op, ArrayRef<int64_t> shape) {
+  auto isStorable = [](Type type) {
+    type = getElementTypeOrSelf(type);
+    return type.isF32() || type.isInteger(8) || type.isInteger(16) ||
+           type.isInteger(32);
+  };
+  if (op.getNumResults() != 1 || op.getNumReductionLoops() != 0 ||
+      op.getShape(op.getDpsInitOperand(0)) != shape ||
+      !op.getIndexingMapsArray().back().isIdentity() ||
+      op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)) ||
+      !llvm::all_of(op.getOperandTypes(), isStorable))
+    return false;
+  return llvm::all_of(*op.getBody(), [&](Operation &nested) {
+    return (OpTrait::hasElementwiseMappableTraits(&nested) ||
+            isa<arith::ConstantOp, linalg::YieldOp>(nested)) &&
+           llvm::all_of(nested.getOperands(), [&](Value operand) {
+             return operand.getParentBlock() == op.getBody() ||
+                    matchPattern(operand, m_Constant());
+           });
+  });
+}
+
+/// Fuses the longest run of elementwise ops whose last result alone is used
+/// elsewhere.
+static void fuseUsers(Layer &layer, DenseSet<Operation *> &taken) {
+  constexpr size_t kMostFused = 6;
+  ArrayRef<int64_t> shape = layer.op.getType().getShape();
+  SmallVector<Value> values = {layer.result};
+  SmallVector<Operation *> pending(layer.result.getUsers());
+  SmallVector<linalg::GenericOp, 2> run;
+  Value residual;
+  while (!pending.empty() && run.size() < kMostFused) {
+    if (llvm::any_of(pending, [&](Operation *user) {
+          return user->getBlock() != layer.op->getBlock();
+        }))
+      return;
+    auto next = dyn_cast<linalg::GenericOp>(
+        *llvm::min_element(pending, [](Operation *lhs, Operation *rhs) {
+          return lhs->isBeforeInBlock(rhs);
+        }));
+    if (!next || taken.contains(next) || !isFusible(next, shape) ||
+        llvm::is_contained(values, next.getOutputs()[0]))
+      return;
+    for (OpOperand *operand : next.getDpsInputOperands()) {
+      if (isPerChannel(next, *operand))
+        continue;
+      if (!next.getMatchingIndexingMap(operand).isIdentity())
+        return;
+      if (llvm::is_contained(values, operand->get()))
+        continue;
+      if (residual && residual != operand->get())
+        return;
+      residual = operand->get();
+    }
+
+    run.push_back(next);
+    llvm::erase(pending, next);
+    values.push_back(next.getResult(0));
+    if (pending.empty()) {
+      layer.fused = run;
+      layer.residual = residual;
+      layer.result = values.back();
+      taken.insert_range(run);
+    }
+    llvm::append_range(pending, values.back().getUsers());
+  }
+}
+
+std::vector<Layer> conv::findLayers(Block &block) {
+  std::vector<Layer> layers;
+  for (auto op : block.getOps<kernel::ConvOp>())
+    if (!op.use_empty() && op.getType().getNumElements() > 0 &&
+        op.getInput().getType().getNumElements() > 0 &&
+        op.getWeights().getNumElements() > 0)
+      layers.emplace_back(op);
+
+  // Of two layers that meet in an addition, the later one takes it.
+  DenseSet<Operation *> taken;
+  for (Layer &layer : llvm::reverse(layers))
+    if (!layer.isSum())
+      fuseUsers(layer, taken);
+  llvm::sort(layers, [](const Layer &lhs, const Layer &rhs) {
+    return lhs.result.getDefiningOp()->isBeforeInBlock(
+        rhs.result.getDefiningOp());
+  });
+  return layers;
+}

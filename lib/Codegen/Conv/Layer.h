@@ -1,0 +1,122 @@
+//===- Layer.h - A convolution and the ops fused after it -------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CODEGEN_CONV_LAYER_H
+#define QOPT_LIB_CODEGEN_CONV_LAYER_H
+
+#include "qopt/Dialect/Kernel/IR/Kernel.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace mlir::qopt::conv {
+
+/// The indices from `begin` up to, but without, `end`.
+struct Span {
+  int64_t begin = 0, end = 0;
+
+  int64_t size() const { return end - begin; }
+  bool contains(int64_t index) const { return index >= begin && index < end; }
+  auto operator<=>(const Span &) const = default;
+};
+
+/// Returns the `i` in `[0, count)` for which `first + i * step` is in `inside`.
+Span findInside(int64_t first, int64_t step, int64_t count, Span inside);
+
+/// How a window moves along the rows or along the columns.
+struct Axis {
+  int64_t input, output, taps, stride, dilation, offset;
+
+  /// The input index under the first tap of an output, which may be negative.
+  int64_t getOrigin(int64_t index) const { return index * stride - offset; }
+
+  /// The number of input indices under `count` adjacent outputs.
+  int64_t getExtent(int64_t count) const {
+    return (count - 1) * stride + (taps - 1) * dilation + 1;
+  }
+
+  /// The indices inside the image that `outputs` read.
+  Span getInputs(Span outputs) const;
+
+  /// The taps of an output that lie inside the image.
+  Span getTaps(int64_t index) const {
+    return findInside(getOrigin(index), dilation, taps, {0, input});
+  }
+
+  bool isPadded() const {
+    return offset > 0 || getExtent(output) - offset > input;
+  }
+  bool isIdentity() const {
+    return taps == 1 && offset == 0 && input == output &&
+           (stride == 1 || input == 1);
+  }
+};
+
+struct Layer {
+  explicit Layer(kernel::ConvOp op);
+
+  kernel::ConvOp op;
+  Axis rows, columns;
+  int64_t batch, inputs, outputs, groups;
+  /// The input channels that one output channel reads.
+  int64_t depth;
+  Type inputType, weightType;
+  int32_t inputZeroPoint;
+
+  /// Elementwise ops that run on the results before they are stored. They read
+  /// each other, constants with a value per channel, and `residual`.
+  SmallVector<linalg::GenericOp, 2> fused;
+  Value residual;
+  Value result;
+
+  bool isDepthwise() const { return groups > 1 && groups == inputs; }
+  bool isPointwise() const { return rows.isIdentity() && columns.isIdentity(); }
+  int64_t getTapCount() const { return rows.taps * columns.taps * depth; }
+
+  /// Returns whether this only sums each channel over the whole image.
+  bool isSum() const;
+
+  /// Returns a weight, or the bits of a float one. `tap` counts through rows,
+  /// columns and depth.
+  int32_t getWeight(int64_t output, int64_t tap) const;
+  int32_t getWeight(int64_t output, int64_t row, int64_t column,
+                    int64_t channel) const {
+    return getWeight(output, (row * columns.taps + column) * depth + channel);
+  }
+
+  /// Returns the least and the greatest weight of a channel, counting 0.
+  std::pair<int32_t, int32_t> getWeightRange(int64_t output) const;
+
+  /// Returns the sum of the magnitudes of a channel's weights.
+  int64_t getMagnitude(int64_t output) const;
+
+  /// Returns a bias, or the bits of a float one.
+  int64_t getBias(int64_t output) const;
+
+  /// Returns this layer with each row of its window seen as one deep tap, which
+  /// is right for a channels-last input whose padding columns are stored.
+  Layer foldColumns() const;
+
+private:
+  DenseElementsAttr bias;
+  const char *weights;
+  int weightBytes;
+  /// Zero if all weights are the same.
+  int weightStride;
+};
+
+/// Returns how many 8-bit weights it takes to add up to `weight`.
+inline int64_t countWeightParts(int32_t weight) {
+  return weight < 0 ? (127 - weight) / 128 : (weight + 126) / 127;
+}
+
+/// Returns one of those weights, or zero past the last.
+inline int32_t getWeightPart(int32_t weight, int64_t part) {
+  return weight < 0 ? std::clamp<int64_t>(weight + 128 * part, -128, 0)
+                    : std::clamp<int64_t>(weight - 127 * part, 0, 127);
+}
+
+/// Returns the layers of `block`, in an order in which they can run.
+std::vector<Layer> findLayers(Block &block);
+
+} // namespace mlir::qopt::conv
+
+#endif // QOPT_LIB_CODEGEN_CONV_LAYER_H

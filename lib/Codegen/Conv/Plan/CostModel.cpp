@@ -1,0 +1,365 @@
+//===- CostModel.cpp - The cheapest schedule of a layer -------------------===//
+
+#include "Plan/CostModel.h"
+
+#include "Emit/TapPacking.h"
+#include "Emit/Unfolder.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+using llvm::divideCeil;
+
+/// The columns of a window are unrolled, and all of a depthwise one.
+static constexpr int64_t kMostColumnTaps = 8, kMostDepthwiseTaps = 128;
+
+namespace {
+/// What the choice of a method depends on in integer weights.
+struct WeightProfile {
+  explicit WeightProfile(const Layer &layer);
+
+  int32_t least = 0, greatest = 0;
+  /// The largest and the mean sum of a channel's magnitudes.
+  int64_t heaviest = 0, typical = 0;
+  double nonzeroShare = 1;
+};
+} // namespace
+
+WeightProfile::WeightProfile(const Layer &layer) {
+  if (layer.inputType.isF32())
+    return;
+  int64_t nonzero = 0;
+  for (int64_t channel = 0; channel < layer.outputs; ++channel) {
+    int64_t magnitude = 0;
+    for (int64_t tap = 0, end = layer.getTapCount(); tap < end; ++tap) {
+      int32_t weight = layer.getWeight(channel, tap);
+      least = std::min(least, weight);
+      greatest = std::max(greatest, weight);
+      magnitude += std::abs(weight);
+      nonzero += weight != 0;
+    }
+    heaviest = std::max(heaviest, magnitude);
+    typical += magnitude;
+  }
+  typical /= layer.outputs;
+  nonzeroShare = double(nonzero) / double(layer.outputs * layer.getTapCount());
+}
+
+bool conv::foldsColumns(const Layer &layer, Method method) {
+  const Axis &columns = layer.columns;
+  if (method == Method::Planar || method == Method::Sum || layer.groups > 1 ||
+      (columns.dilation > 1 && columns.taps > 1))
+    return false;
+  int64_t step = getStepDepth(method);
+  return layer.depth < step || columns.taps > kMostColumnTaps ||
+         (columns.taps > 1 && layer.depth < 16 && layer.depth % step);
+}
+
+static bool isDepthwiseWindow(const Layer &layer) {
+  return layer.isDepthwise() && layer.outputs == layer.inputs;
+}
+
+static bool applies(Method method, const Layer &layer,
+                    const WeightProfile &weights) {
+  if (layer.inputType.isF32() || method == Method::Float)
+    return layer.inputType.isF32() && method == Method::Float;
+  // Every method sums in 32 bits, whatever the bias.
+  kernel::ConvOp op = layer.op;
+  int64_t reach = -llvm::minIntN(layer.inputType.getIntOrFloatBitWidth()) +
+                  std::abs(layer.inputZeroPoint);
+  if (op.getBias().getElementType().isInteger(64) &&
+      !llvm::isInt<32>(weights.heaviest * reach))
+    return false;
+
+  bool hasBytes = layer.inputType.isInteger(8);
+  bool isDepthwise = isDepthwiseWindow(layer);
+  switch (method) {
+  case Method::Matrix:
+    if (isDepthwise)
+      return false;
+    [[fallthrough]];
+  case Method::Dot:
+    return hasBytes && weights.greatest - weights.least <= 255 &&
+           (isDepthwise || weights.greatest < 255);
+  case Method::Pair:
+    return !hasBytes && !isDepthwise;
+  case Method::Partial:
+    return hasBytes && weights.least >= -128 && weights.greatest <= 127;
+  case Method::Planar:
+    return hasBytes && weights.least >= -255 && weights.greatest <= 255 &&
+           (layer.groups == 1 || layer.isDepthwise()) &&
+           op.getType().getElementType().isInteger(8) &&
+           getElementTypeOrSelf(layer.result).isInteger(8) &&
+           (!layer.residual ||
+            getElementTypeOrSelf(layer.residual).isInteger(8));
+  default:
+    return true;
+  }
+}
+
+/// Sums `cost` over the pieces of at most `size` that make up `count`.
+static double sumPieces(int64_t count, int64_t size,
+                        function_ref<double(int64_t)> cost) {
+  int64_t whole = count / size;
+  return (whole ? whole * cost(size) : 0) +
+         (count % size ? cost(count % size) : 0);
+}
+
+/// Returns the registers of one vector of weights.
+static double getWeightRegisters(const MethodOffer &offer) {
+  if (offer.method == Method::Partial)
+    return offer.registers / 4.0;
+  return offer.method == Method::Wide ? offer.registers / 2.0 : offer.registers;
+}
+
+/// Returns the cycles of one step of one accumulator, widening included.
+static double getStepCycles(const MethodOffer &offer, const Layer &layer,
+                            const WeightProfile &weights) {
+  if (offer.method != Method::Partial)
+    return offer.cycles;
+  // All lanes share their groups, so the heaviest run of weights sets them.
+  double mean = double(weights.typical + 1) / double(layer.getTapCount());
+  return offer.cycles * (1 + 2 / std::clamp(64 / mean, 2.0, 16.0));
+}
+
+static Choice chooseDense(const Layer &original, const TargetTable &table,
+                          const MethodOffer &offer,
+                          const WeightProfile &weights, bool isBlocked) {
+  Method method = offer.method;
+  bool isFolded = foldsColumns(original, method);
+  Layer layer = isFolded ? original.foldColumns() : original;
+  int64_t depth = getStepDepth(method), taps = layer.columns.taps;
+  if ((layer.depth < depth && !isFolded) || taps > 2 * kMostColumnTaps)
+    return {};
+  isBlocked &= !isFolded && layer.groups == 1 && layer.inputType.isInteger(8);
+  int64_t cellColumns = method == Method::Matrix ? 2 : 1;
+  int64_t cellChannels = offer.lanes / cellColumns;
+  int64_t extra =
+      depth >= 4 && (weights.least < -128 || weights.greatest > 127);
+  double weightRegisters = getWeightRegisters(offer);
+  bool usesLanes = table.hasLaneOperands &&
+                   (method == Method::Dot || method == Method::Float);
+
+  auto fits = [&](int64_t pixels, int64_t vectors) {
+    double taken = pixels * vectors * offer.registers;
+    if (method == Method::Partial)
+      taken = std::max<int64_t>(pixels * vectors, 2) * offer.registers * 1.5;
+    double operands = std::ceil(weightRegisters);
+    if (table.hasScalarOperands)
+      taken += operands * std::max<int64_t>(vectors + 1, 3);
+    else if (usesLanes)
+      taken += (pixels > 1 ? vectors : 2) + 2 +
+               (isBlocked ? divideCeil(pixels * layer.columns.stride + taps, 4)
+                          : pixels);
+    else
+      taken +=
+          (pixels > 1 ? operands * vectors * (table.hasLaneOperands ? 1 : taps)
+                      : 2) +
+          (table.hasLaneOperands ? 4 : 2);
+    return taken <= table.registers;
+  };
+  int64_t steps = divideCeil(layer.depth, depth) * layer.rows.taps * taps;
+  double stepCycles = getStepCycles(offer, layer, weights);
+  auto getTileCycles = [&](int64_t columns, int64_t channels) {
+    int64_t pixels = divideCeil(columns, cellColumns);
+    int64_t vectors = divideCeil(channels, cellChannels);
+    double broadcasts = pixels;
+    if (usesLanes)
+      broadcasts =
+          isBlocked && pixels > 1
+              ? divideCeil((pixels - 1) * layer.columns.stride + taps, 4) /
+                    double(taps)
+              : pixels / 4.0;
+    else if (method == Method::Matrix &&
+             (!isBlocked || layer.columns.stride > 1))
+      broadcasts *= 3;
+    else if (!table.hasLaneOperands)
+      broadcasts =
+          double((pixels - 1) * std::min(layer.columns.stride, taps) + taps) /
+          taps;
+    double loads = (vectors + extra) * weightRegisters * table.loadCycles +
+                   broadcasts * table.broadcastCycles;
+    double step = std::max(
+        {pixels * (vectors + extra) * stepCycles +
+             loads * table.loadInterference,
+         loads,
+         offer.latency /
+             (method == Method::Partial && pixels * vectors == 1 ? 2 : 1)});
+    // Narrowing takes whole registers, and a block's pixels are stored by
+    // fours.
+    int64_t registers = pixels * vectors * offer.registers;
+    if (!table.hasScalarOperands)
+      registers = llvm::alignTo(registers, 4) +
+                  (columns > 1 && columns % 4 ? vectors : 0);
+    double share = std::min(4.0 * offer.lanes / table.registerBytes, 1.0);
+    return steps * step + registers * table.epilogueCycles * (share + 0.2) + 8 +
+           3 * layer.rows.taps;
+  };
+
+  int64_t rows = layer.rows.output, columns = layer.columns.output;
+  if (layer.isPointwise())
+    columns *= std::exchange(rows, 1);
+  int64_t channels = layer.outputs / layer.groups;
+  Choice best;
+  for (int64_t vectors = 1;
+       vectors <= 8 && (vectors - 1) * cellChannels < channels; ++vectors) {
+    // A tile must not cut a dot product's group of channels in two.
+    if (vectors * cellChannels % 4 && vectors * cellChannels < channels)
+      continue;
+    for (int64_t pixels = 1;
+         pixels <= 16 && (pixels - 1) * cellColumns < columns &&
+         fits(pixels, vectors + extra);
+         ++pixels) {
+      double cycles =
+          sumPieces(channels, vectors * cellChannels, [&](int64_t c) {
+            return sumPieces(columns, pixels * cellColumns,
+                             [&](int64_t x) { return getTileCycles(x, c); });
+          });
+      // Of two that are nearly as fast, the smaller code is better.
+      cycles *= rows * layer.groups * (1 + pixels * vectors / 2000.0);
+      if (cycles < best.cycles)
+        best = {method, offer.lanes, vectors, 1, pixels * cellColumns, cycles};
+    }
+  }
+  return best;
+}
+
+/// Returns the size of equal pieces, of at most `most`, that make up `count`.
+static int64_t splitEvenly(int64_t count, int64_t most) {
+  return divideCeil(count, divideCeil(count, most));
+}
+
+static Choice chooseDepthwise(const Layer &layer, const TargetTable &table,
+                              const MethodOffer &offer,
+                              const WeightProfile &weights) {
+  if (layer.getTapCount() > kMostDepthwiseTaps)
+    return {};
+  int64_t group = getStepDepth(offer.method);
+  int64_t terms =
+      layer.rows.taps *
+      std::min<int64_t>(layer.columns.taps,
+                        divideCeil(layer.columns.getExtent(1), group));
+  Choice choice = {offer.method, offer.lanes};
+  if (offer.registers > 1 || table.hasScalarOperands) {
+    choice.columns = 2;
+  } else {
+    // The groups under a tile stay in registers from one row to the next.
+    bool isRoomy = table.registers >= 32 && terms <= 9;
+    int64_t width = layer.columns.output;
+    choice.columns = isRoomy && group > 1 && width < 8 ? width : 4;
+    int64_t mostRows =
+        std::clamp<int64_t>(160 / (terms * choice.columns), 1, 8);
+    if (layer.rows.dilation > 1)
+      mostRows = 1;
+    choice.rows =
+        layer.rows.output <= mostRows
+            ? layer.rows.output
+            : splitEvenly(layer.rows.output,
+                          std::min<int64_t>(mostRows, width < 8 ? 5 : 4));
+  }
+  double loads = terms * getWeightRegisters(offer) * table.loadCycles;
+  double share = std::min(4.0 * offer.lanes / table.registerBytes, 1.0);
+  double cell = std::max(terms * getStepCycles(offer, layer, weights),
+                         table.hasScalarOperands ? 2 * loads : 0) +
+                offer.registers * table.epilogueCycles * (share + 0.2) +
+                (table.hasScalarOperands ? 2 * terms : 0);
+  choice.cycles = cell * divideCeil(layer.outputs, offer.lanes) *
+                  layer.rows.output * layer.columns.output;
+  return choice;
+}
+
+Choice conv::chooseChannelSchedule(const Layer &layer, const TargetTable &table,
+                                   bool isBlocked) {
+  if (layer.isSum() && !table.offers.empty())
+    return {Method::Sum,
+            table.byteLanes,
+            1,
+            1,
+            1,
+            4.0 * layer.getTapCount() *
+                divideCeil(layer.inputs, table.byteLanes)};
+  WeightProfile weights(layer);
+  Choice best;
+  for (const MethodOffer &offer : table.offers) {
+    if (offer.method == Method::Planar ||
+        !applies(offer.method, layer, weights))
+      continue;
+    Choice choice = isDepthwiseWindow(layer)
+                        ? chooseDepthwise(layer, table, offer, weights)
+                        : chooseDense(layer, table, offer, weights, isBlocked);
+    if (choice.cycles < best.cycles)
+      best = choice;
+  }
+  return best;
+}
+
+/// Returns the cycles to unfold one channel.
+static double getUnfoldCycles(const Layer &layer, const TargetTable &table) {
+  if (layer.isPointwise() && !layer.isDepthwise())
+    return 0;
+  const Axis &rows = layer.rows, &columns = layer.columns;
+  double store = table.loadCycles / table.registerBytes;
+  if (Unfolder::isFlat(layer))
+    return 8 +
+           (columns.taps + 1) * 1.5 * store *
+               llvm::alignTo(rows.input * columns.input, table.byteLanes / 2);
+  double column = columns.stride > 2 ? 1 : 3 * store;
+  return std::min(rows.stride, rows.taps) * rows.output * columns.taps *
+         (5 + column * llvm::PowerOf2Ceil(columns.output));
+}
+
+Choice conv::choosePlanarSchedule(const Layer &layer,
+                                  const TargetTable &table) {
+  if (llvm::none_of(table.offers, [](const MethodOffer &offer) {
+        return offer.method == Method::Planar;
+      }))
+    return {};
+  int64_t pixels = layer.rows.output * layer.columns.output;
+  if (layer.isSum())
+    return {Method::Sum,
+            table.byteLanes,
+            1,
+            1,
+            1,
+            layer.inputs *
+                (40.0 + 8 * divideCeil(layer.getTapCount(), table.byteLanes))};
+  WeightProfile weights(layer);
+  if (!applies(Method::Planar, layer, weights) ||
+      layer.columns.taps > 2 * kMostColumnTaps)
+    return {};
+
+  Choice best;
+  for (const MethodOffer &offer : table.offers) {
+    if (offer.method != Method::Planar)
+      continue;
+    int64_t chains =
+        std::min(table.registers / 2 / offer.registers, kMostChains);
+    if (layer.isDepthwise() && !table.hasScalarOperands)
+      chains = 2;
+    // A tap is skipped only if none of the channels that share it needs it.
+    int64_t sharers = layer.isDepthwise() ? 1 : chains;
+    auto taps =
+        static_cast<int64_t>(layer.getTapCount() *
+                             (1 - std::pow(1 - weights.nonzeroShare, sharers)));
+    double slots = INFINITY;
+    for (int64_t size = 2; size <= 16; ++size)
+      slots = std::min<double>(
+          slots, (size + 2) *
+                     estimateGroups(taps, weights.typical * (15 + sharers) / 16,
+                                    size));
+    double strip = sumPieces(pixels, offer.lanes, [&](int64_t count) {
+      double share =
+          std::max(double(llvm::PowerOf2Ceil(count)) / offer.lanes, 0.25);
+      return slots * std::max(chains * offer.cycles * share, offer.latency) +
+             chains * offer.registers * share * table.epilogueCycles * 1.2 + 20;
+    });
+    double cycles = strip * divideCeil(layer.outputs, chains) +
+                    getUnfoldCycles(layer, table) *
+                        (layer.isDepthwise() ? layer.outputs : layer.inputs);
+    if (cycles < best.cycles)
+      best = {Method::Planar, offer.lanes, chains, 1, 1, cycles};
+  }
+  return best;
+}

@@ -1,0 +1,199 @@
+//===- Plan.cpp - A schedule and a layout for each convolution ------------===//
+
+#include "Plan/CostModel.h"
+
+#include "qopt/Codegen/Conv/Passes.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+#include <deque>
+
+namespace mlir::qopt::conv {
+#define GEN_PASS_DEF_PLANPASS
+#include "qopt/Codegen/Conv/Passes.h.inc"
+} // namespace mlir::qopt::conv
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+namespace {
+/// Which axis the lanes hold.
+enum Family { Channels, Pixels };
+
+struct Node {
+  const Layer *layer;
+  /// The layer that computes the input, if one does.
+  Node *producer = nullptr;
+  /// The layers that read the result as their input.
+  SmallVector<Node *, 2> consumers;
+  bool isUsedElsewhere = false;
+  Choice choices[2];
+  /// The cycles of this layer and of all that descend from it, by family.
+  double totals[2] = {};
+  Family family = Channels;
+
+  const Choice &getChoice() const { return choices[family]; }
+};
+
+class Planner {
+public:
+  Planner(Block &block, const TargetTable &table, bool saveMemory);
+  void run();
+
+private:
+  void chooseFamilies();
+  double getConversionCycles(Family from, const Node &node, Family to) const;
+  int64_t chooseBlock(const Node &node) const;
+
+  std::vector<Layer> layers;
+  std::deque<Node> nodes;
+};
+} // namespace
+
+static int64_t getImageSize(Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  return type.getNumElements() / type.getDimSize(0);
+}
+
+/// Kernels find their data by 32-bit offsets.
+static bool isAddressable(const Layer &layer) {
+  kernel::ConvOp op = layer.op;
+  return std::max({getImageSize(op.getInput()), getImageSize(layer.result),
+                   layer.getTapCount()}) < (1 << 26);
+}
+
+Planner::Planner(Block &block, const TargetTable &table, bool saveMemory)
+    : layers(findLayers(block)) {
+  DenseMap<Value, Node *> producers;
+  DenseSet<Operation *> tiled;
+  for (Layer &layer : layers) {
+    if (!isAddressable(layer))
+      continue;
+    Node node;
+    node.layer = &layer;
+    node.producer = producers.lookup(layer.op.getInput());
+    node.choices[Channels] = chooseChannelSchedule(layer, table, node.producer);
+    // Planes need many rows at once to fill their vectors.
+    if (!saveMemory)
+      node.choices[Pixels] = choosePlanarSchedule(layer, table);
+    if (!node.choices[Channels].exists() && !node.choices[Pixels].exists())
+      continue;
+    producers[layer.result] = &nodes.emplace_back(node);
+    if (node.producer)
+      node.producer->consumers.push_back(&nodes.back());
+    tiled.insert(layer.op);
+    tiled.insert_range(layer.fused);
+  }
+  for (Node &node : nodes)
+    node.isUsedElsewhere =
+        !llvm::all_of(node.layer->result.getUses(), [&](OpOperand &use) {
+          auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());
+          return tiled.contains(use.getOwner()) &&
+                 !(generic && generic.isDpsInit(&use));
+        });
+}
+
+/// A copy between planar and channels-last moves about a byte in a cycle.
+double Planner::getConversionCycles(Family from, const Node &node,
+                                    Family to) const {
+  const Layer &layer = *node.layer;
+  // A contraction reads single values, wherever they lie.
+  bool readsAnyLayout = to == Channels && layer.groups == 1 &&
+                        !foldsColumns(layer, node.choices[to].method);
+  if (from == to || readsAnyLayout)
+    return 0;
+  kernel::ConvOp op = layer.op;
+  return getImageSize(op.getInput()) * (layer.inputs == 1 ? 0.2 : 1.2);
+}
+
+/// Each layer has one input, so the layers form a forest, on which dynamic
+/// programming is exact. Residuals run beside their layers, and are ignored.
+void Planner::chooseFamilies() {
+  auto getTotal = [&](Family from, const Node &node, Family to) {
+    return getConversionCycles(from, node, to) + node.totals[to];
+  };
+  for (Node &node : llvm::reverse(nodes))
+    for (Family family : {Channels, Pixels}) {
+      double &total = node.totals[family] = node.choices[family].cycles;
+      if (node.isUsedElsewhere && node.choices[family].method == Method::Planar)
+        total += 1.2 * getImageSize(node.layer->result);
+      for (Node *consumer : node.consumers)
+        total += std::min(getTotal(family, *consumer, Channels),
+                          getTotal(family, *consumer, Pixels));
+    }
+  for (Node &node : nodes) {
+    Family from = node.producer ? node.producer->family : Channels;
+    if (getTotal(from, node, Pixels) < getTotal(from, node, Channels))
+      node.family = Pixels;
+  }
+}
+
+int64_t Planner::chooseBlock(const Node &node) const {
+  const Choice &choice = node.getChoice();
+  if (choice.method == Method::Planar)
+    return 1;
+  auto isGrouped = [](const Layer &layer) {
+    return layer.groups > 1 &&
+           (!layer.isDepthwise() || layer.outputs != layer.inputs);
+  };
+  const Layer &layer = *node.layer;
+  if (getStepDepth(choice.method) < 4 || node.isUsedElsewhere ||
+      isGrouped(layer) || !getElementTypeOrSelf(layer.result).isInteger(8))
+    return 0;
+
+  // A depthwise window gains the most, by loading four pixels at once.
+  int64_t block = choice.lanes, depthwiseBlock = 0;
+  for (const Node *consumer : node.consumers) {
+    const Choice &next = consumer->getChoice();
+    if (isGrouped(*consumer->layer) ||
+        foldsColumns(*consumer->layer, next.method))
+      return 0;
+    if (next.method == Method::Dot && consumer->layer->isDepthwise())
+      depthwiseBlock = next.lanes;
+    else if (next.method == Method::Matrix)
+      block = 8;
+  }
+  if (layer.rows.output * layer.columns.output == 1)
+    return 16;
+  return depthwiseBlock ? depthwiseBlock : block;
+}
+
+void Planner::run() {
+  chooseFamilies();
+  for (const Node &node : nodes) {
+    Choice choice = node.getChoice();
+    int64_t block = chooseBlock(node);
+    // A depthwise tile covers whole blocks, so that it stores whole vectors.
+    if (choice.method == Method::Dot && node.layer->isDepthwise() &&
+        block == 2 * choice.lanes && choice.lanes == 4) {
+      choice.vectors = 2;
+      choice.columns = node.layer->columns.output < 4 ? choice.columns : 2;
+    }
+    kernel::ConvOp op = node.layer->op;
+    op->setAttr(kernel::ScheduleAttr::kAttrName,
+                kernel::ScheduleAttr::get(op.getContext(), choice.method,
+                                          choice.lanes, choice.vectors,
+                                          choice.rows, choice.columns, block));
+  }
+}
+
+namespace {
+struct PlanPass : conv::impl::PlanPassBase<PlanPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    std::unique_ptr<ConvTarget> target = ConvTarget::create(getOperation());
+    if (!target)
+      return signalPassFailure();
+    // A dead user would pin a tensor to its plain layout.
+    IRRewriter rewriter(&getContext());
+    (void)runRegionDCE(rewriter, getOperation()->getRegions());
+    getOperation().walk([&](Block *block) {
+      if (!block->getOps<kernel::ConvOp>().empty())
+        Planner(*block, target->table, saveMemory).run();
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,47 @@
+//===- StageGraph.h - The stages and buffers of a block ---------*- C++ -*-===//
+
+#ifndef QOPT_LIB_CODEGEN_CONV_PLAN_STAGEGRAPH_H
+#define QOPT_LIB_CODEGEN_CONV_PLAN_STAGEGRAPH_H
+
+#include "Emit/Stage.h"
+
+namespace mlir::qopt::conv {
+
+/// Turns the scheduled layers of a block into stages, with a copy wherever a
+/// reader needs another layout than the writer's.
+class StageGraph {
+public:
+  StageGraph(Block &block, KernelLibrary &library);
+
+  struct Node {
+    std::unique_ptr<Stage> stage;
+    /// The op after which the stage can run.
+    Operation *anchor;
+    /// The index of the last stage that reads the output, or this one's own.
+    size_t lastReader;
+    /// The first op outside the graph that uses the output, if there is one.
+    Operation *firstUser = nullptr;
+  };
+
+  /// In an order in which they can run.
+  std::vector<Node> nodes;
+  std::vector<Layer> layers;
+
+private:
+  Buffer &add(std::unique_ptr<Stage> stage, Operation *anchor);
+  Buffer &define(Value value, Layout layout);
+  Buffer &require(Value value, Layout layout, const Layer &reader);
+  Buffer &getInput(const Layer &layer, kernel::ScheduleAttr schedule);
+  void addLayer(const Layer &layer);
+
+  KernelLibrary &library;
+  std::deque<Buffer> buffers;
+  /// The copies of each tensor, starting with the one that is written first.
+  DenseMap<Value, SmallVector<Buffer *, 1>> copies;
+  DenseMap<const Buffer *, size_t> writers;
+  DenseSet<Operation *> tiledOps;
+};
+
+} // namespace mlir::qopt::conv
+
+#endif // QOPT_LIB_CODEGEN_CONV_PLAN_STAGEGRAPH_H

@@ -1,0 +1,148 @@
+//===- RISCV.cpp - The RISC-V Vector extension ----------------------------===//
+
+#include "Target/ConvTarget.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+namespace {
+class RISCVTarget : public ConvTarget {
+public:
+  explicit RISCVTarget(kernel::TargetAttr target);
+
+  Value rescale(KernelBuilder &b,
+                const RescaleOperands &rescale) const override;
+  Value loadStrided(KernelBuilder &b, Value pointer, int64_t stride,
+                    int64_t count, int64_t lanes) const override;
+  void storeStrided(KernelBuilder &b, Value bytes, Value pointer,
+                    int64_t stride, int64_t count) const override;
+
+private:
+  /// Calls a two-operand instruction, which rounds ties up if it `rounds`.
+  Expr call(KernelBuilder &b, StringRef name, Type element, Value lhs,
+            Value rhs, bool rounds) const;
+
+  /// Shifts 32-bit lanes right, with ties up, and saturates them to 16 bits.
+  Expr clip(KernelBuilder &b, Value words, Value shift) const;
+
+  unsigned xlen, elen;
+};
+} // namespace
+
+RISCVTarget::RISCVTarget(kernel::TargetAttr target)
+    : xlen(llvm::Triple(target.getTriple()).getArchPointerBitWidth()),
+      elen(target.hasFeature("zve64x") ? 64 : 32) {
+  int64_t bytes = 4;
+  while (target.hasFeature(("zvl" + Twine(bytes * 16) + "b").str()))
+    bytes *= 2;
+  // LLVM keeps fixed-length vectors to 1024 bytes; a longer register is shared.
+  bytes = std::min<int64_t>(bytes, 128);
+  table.registers = 32;
+  table.registerBytes = bytes;
+  table.byteLanes = 2 * bytes;
+  table.forms = {RescaleForm::ScaledHigh, RescaleForm::RoundTwice};
+  // The datapath is taken to be half a register wide, as on most cores.
+  table.loadCycles = 2;
+  table.broadcastCycles = 1;
+  table.epilogueCycles = 6;
+  table.hasScalarOperands = table.hasBitMasks = table.keepsOrder = true;
+  for (int64_t registers : {8, 4, 2}) {
+    int64_t lanes = registers * bytes / 4;
+    if (lanes < 4)
+      break;
+    double cycles = registers / 2.0 + 0.5;
+    table.offers.push_back({Method::Planar, lanes, cycles, 7, registers});
+    table.offers.push_back({Method::Partial, lanes, cycles, 7, registers});
+    table.offers.push_back({Method::Wide, lanes, 2 * cycles, 7, registers});
+    if (target.hasFeature("zve32f"))
+      table.offers.push_back({Method::Float, lanes, 3 * cycles, 7, registers});
+  }
+}
+
+Expr RISCVTarget::call(KernelBuilder &b, StringRef name, Type element,
+                       Value lhs, Value rhs, bool rounds) const {
+  // The intrinsics take only scalable vectors, whose unit is 64 bits.
+  int64_t lanes = getLanes(lhs);
+  auto getContainer = [&](Type type) {
+    return VectorType::get(
+        std::max<int64_t>(lanes * 8 / table.registerBytes, 64 / elen), type,
+        /*scalableDims=*/true);
+  };
+  auto contain = [&](Value operand) -> Value {
+    if (!isa<VectorType>(operand.getType()))
+      return operand;
+    Type container = getContainer(getElementTypeOrSelf(operand));
+    return LLVM::vector_insert::create(b, LLVM::PoisonOp::create(b, container),
+                                       operand, 0);
+  };
+  Type result = getContainer(element), word = b.getIntegerType(xlen);
+  SmallVector<Value> operands = {LLVM::PoisonOp::create(b, result),
+                                 contain(lhs), contain(rhs)};
+  if (rounds)
+    operands.push_back(b.constant(word, 0));
+  operands.push_back(b.constant(word, lanes));
+  return b.expr(LLVM::vector_extract::create(
+      b, VectorType::get(lanes, element),
+      b.intrinsic("riscv." + name, result, operands), 0));
+}
+
+Expr RISCVTarget::clip(KernelBuilder &b, Value words, Value shift) const {
+  shift = b.expr(shift).toInt(isa<VectorType>(shift.getType()) ? 16 : xlen);
+  return call(b, "vnclip", b.getI16Type(), words, shift, /*rounds=*/true);
+}
+
+Value RISCVTarget::rescale(KernelBuilder &b,
+                           const RescaleOperands &rescale) const {
+  Value sums = rescale.accumulators;
+  Type word = b.getI32Type();
+  if (rescale.form == RescaleForm::ScaledHigh) {
+    Value high =
+        call(b, "vmulh", word, sums, rescale.multiplier, /*rounds=*/false);
+    return clip(b, high, rescale.shift).saturate(8);
+  }
+  if (rescale.form != RescaleForm::RoundTwice)
+    return ConvTarget::rescale(b, rescale);
+
+  Expr high = call(b, "vsmul", word, sums, rescale.multiplier, /*rounds=*/true);
+  // The shift rounds ties up, and the reference rounds them away from zero.
+  if (rescale.isTwoSided)
+    high = high + (high >> 31);
+  Value halves = clip(b, high, -b.expr(rescale.second));
+  return b
+      .intrinsic("sadd.sat", halves.getType(),
+                 {halves, b.spread(rescale.zeroPoint, getLanes(sums))})
+      .saturate(8);
+}
+
+static SmallVector<Value> getStridedOperands(KernelBuilder &b, Value pointer,
+                                             unsigned xlen, int64_t stride,
+                                             int64_t count, int64_t lanes) {
+  return {pointer, b.constant(b.getIntegerType(xlen), stride),
+          b.constant(VectorType::get(lanes, b.getI1Type()), -1),
+          b.constant(b.getI32Type(), count)};
+}
+
+Value RISCVTarget::loadStrided(KernelBuilder &b, Value pointer, int64_t stride,
+                               int64_t count, int64_t lanes) const {
+  return b.intrinsic(
+      "experimental.vp.strided.load", VectorType::get(lanes, b.getI8Type()),
+      getStridedOperands(b, pointer, xlen, stride, count, lanes));
+}
+
+void RISCVTarget::storeStrided(KernelBuilder &b, Value bytes, Value pointer,
+                               int64_t stride, int64_t count) const {
+  SmallVector<Value> operands =
+      getStridedOperands(b, pointer, xlen, stride, count, getLanes(bytes));
+  operands.insert(operands.begin(), bytes);
+  LLVM::CallIntrinsicOp::create(
+      b, b.getStringAttr("llvm.experimental.vp.strided.store"), operands);
+}
+
+std::unique_ptr<ConvTarget> conv::createRISCVTarget(kernel::TargetAttr target) {
+  return std::make_unique<RISCVTarget>(target);
+}

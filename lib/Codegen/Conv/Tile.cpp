@@ -1,0 +1,234 @@
+//===- Tile.cpp - Replace scheduled convolutions by calls -----------------===//
+
+#include "Plan/Chain.h"
+
+#include "qopt/Codegen/Conv/Passes.h"
+#include "qopt/Dialect/QInt/IR/QIntDialect.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace mlir::qopt::conv {
+#define GEN_PASS_DEF_TILEPASS
+#include "qopt/Codegen/Conv/Passes.h.inc"
+} // namespace mlir::qopt::conv
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::conv;
+
+namespace {
+using Band = std::vector<Call>;
+
+/// Builds the `kernel.call` of one chain, and the function that it calls.
+class ChainEmitter {
+public:
+  ChainEmitter(StageGraph &graph, const Chain &chain, KernelLibrary &library);
+  void run();
+
+private:
+  Stage &getStage(size_t index) const { return *graph.nodes[index].stage; }
+  std::vector<Band> scheduleBands();
+  void createOperands();
+  void emitBands(KernelBuilder &b, ArrayRef<Band> bands,
+                 ValueRange bases) const;
+
+  StageGraph &graph;
+  const Chain &chain;
+  KernelLibrary &library;
+  const Location loc;
+  const int64_t batch;
+  OpBuilder builder;
+  SetVector<const Storage *> inputs;
+  SmallVector<Storage *> outputs;
+  DenseMap<const Storage *, unsigned> positions;
+};
+} // namespace
+
+static Location fuseLocations(const StageGraph &graph, const Chain &chain) {
+  SmallVector<Location> locations;
+  for (size_t stage = chain.begin; stage < chain.end; ++stage)
+    locations.push_back(graph.nodes[stage].stage->loc);
+  return FusedLoc::get(locations[0].getContext(), locations);
+}
+
+ChainEmitter::ChainEmitter(StageGraph &graph, const Chain &chain,
+                           KernelLibrary &library)
+    : graph(graph), chain(chain), library(library),
+      loc(fuseLocations(graph, chain)),
+      batch(cast<ShapedType>(getStage(chain.begin).output.value.getType())
+                .getDimSize(0)),
+      builder(graph.nodes[chain.end - 1].anchor) {}
+
+std::vector<Band> ChainEmitter::scheduleBands() {
+  chain.sizeBuffers();
+  for (size_t stage = chain.begin; stage < chain.end; ++stage)
+    getStage(stage).prepare(std::max<int64_t>(chain.getMostRows(stage), 1));
+  std::vector<Band> bands;
+  for (ArrayRef<Chain::Step> steps : chain.bands) {
+    Band &calls = bands.emplace_back();
+    for (const Chain::Step &step : steps) {
+      Stage &stage = getStage(step.stage);
+      if (step.kept) {
+        if (step.kept->size())
+          calls.push_back(
+              slideRows(library, stage.loc, stage.output, *step.kept));
+        stage.output.top = step.kept->begin;
+      }
+      stage.schedule(step.rows, calls);
+    }
+  }
+  return bands;
+}
+
+void ChainEmitter::createOperands() {
+  auto addOutput = [&](Storage &storage, Type type) {
+    storage.tensor = tensor::EmptyOp::create(builder, loc, type, ValueRange());
+    outputs.push_back(&storage);
+  };
+  auto getBytesType = [&](int64_t bytes) {
+    return RankedTensorType::get(bytes, builder.getI8Type());
+  };
+  for (size_t index = chain.begin; index < chain.end; ++index) {
+    Stage &stage = getStage(index);
+    for (Buffer *input : stage.inputs)
+      if (!llvm::is_contained(outputs, input)) {
+        input->imageBytes = input->getBytes();
+        inputs.insert(input);
+      }
+    for (RecordTable &table : stage.tables) {
+      table.tensor = arith::ConstantOp::create(builder, stage.loc,
+                                               table.pack(loc.getContext()));
+      inputs.insert(&table);
+    }
+    if (stage.scratchBytes)
+      addOutput(stage.scratch, getBytesType(stage.scratchBytes));
+
+    Buffer &output = stage.output;
+    if (chain.isWindow(index)) {
+      addOutput(output, getBytesType(output.getBytes()));
+      continue;
+    }
+    output.imageBytes = output.getBytes();
+    addOutput(output, output.layout.isPlain()
+                          ? output.value.getType()
+                          : getBytesType(batch * output.imageBytes));
+  }
+  for (const Storage *input : inputs)
+    positions.try_emplace(input, positions.size());
+  for (const Storage *output : outputs)
+    positions.try_emplace(output, positions.size());
+}
+
+/// Returns how far each pointer moves from one band to the next, if nothing
+/// else changes.
+static std::optional<SmallVector<int64_t>> findMoves(const Band &from,
+                                                     const Band &to) {
+  if (from.size() != to.size())
+    return std::nullopt;
+  SmallVector<int64_t> moves;
+  for (auto [before, after] : llvm::zip_equal(from, to)) {
+    if (before.kernel != after.kernel || before.counts != after.counts)
+      return std::nullopt;
+    for (auto [lhs, rhs] : llvm::zip_equal(before.pointers, after.pointers)) {
+      if (lhs.storage != rhs.storage)
+        return std::nullopt;
+      moves.push_back(rhs.offset - lhs.offset);
+    }
+  }
+  return moves;
+}
+
+void ChainEmitter::emitBands(KernelBuilder &b, ArrayRef<Band> bands,
+                             ValueRange bases) const {
+  for (size_t count; !bands.empty(); bands = bands.drop_front(count)) {
+    std::optional<SmallVector<int64_t>> moves;
+    if (bands.size() > 1)
+      moves = findMoves(bands[0], bands[1]);
+    for (count = 1; moves && count < bands.size() &&
+                    findMoves(bands[count - 1], bands[count]) == moves;)
+      ++count;
+
+    Value iteration = b.index(0);
+    b.repeat(count, iteration, [&] {
+      size_t pointer = 0;
+      for (const Call &call : bands[0]) {
+        SmallVector<Value> arguments;
+        for (Address address : call.pointers)
+          arguments.push_back(
+              b.advance(bases[positions.at(address.storage)],
+                        b.expr(iteration) * (moves ? (*moves)[pointer++] : 0) +
+                            address.offset));
+        for (int64_t number : call.counts)
+          arguments.push_back(b.index(number));
+        func::CallOp::create(b, call.kernel, arguments);
+      }
+      iteration = b.expr(iteration) + 1;
+    });
+  }
+}
+
+void ChainEmitter::run() {
+  std::vector<Band> bands = scheduleBands();
+  createOperands();
+  func::FuncOp function = library.define(
+      loc, "layers", positions.size(), 0,
+      [&](KernelBuilder &b, ValueRange arguments) {
+        SmallVector<Value> bases = arguments;
+        b.repeat(batch, bases, [&] {
+          emitBands(b, bands, bases);
+          for (const Storage *storage : llvm::concat<const Storage *const>(
+                   inputs, ArrayRef<const Storage *>(outputs))) {
+            Value &base = bases[positions.at(storage)];
+            base = b.advance(base, storage->imageBytes);
+          }
+        });
+      });
+
+  auto getTensor = [](const Storage *storage) { return storage->tensor; };
+  SmallVector<Value> inits = llvm::map_to_vector(outputs, getTensor);
+  auto call = kernel::CallOp::create(
+      builder, loc, ValueRange(inits).getTypes(), function.getName(),
+      llvm::map_to_vector(inputs, getTensor), inits);
+  for (auto [storage, result] : llvm::zip_equal(outputs, call.getResults()))
+    storage->tensor = result;
+}
+
+static void tileBlock(Block &block, KernelLibrary &library, bool saveMemory) {
+  StageGraph graph(block, library);
+  if (graph.nodes.empty())
+    return;
+  for (const Chain &chain : formChains(graph, saveMemory))
+    ChainEmitter(graph, chain, library).run();
+
+  for (StageGraph::Node &node : graph.nodes)
+    if (Value value = node.stage->output.value; node.firstUser)
+      value.replaceAllUsesWith(node.stage->output.tensor);
+  for (Layer &layer : llvm::reverse(graph.layers)) {
+    for (Operation *op : llvm::reverse(layer.fused))
+      op->erase();
+    layer.op.erase();
+  }
+}
+
+namespace {
+struct TilePass : conv::impl::TilePassBase<TilePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    std::unique_ptr<ConvTarget> target = ConvTarget::create(getOperation());
+    if (!target)
+      return signalPassFailure();
+    SetVector<Block *> blocks;
+    getOperation().walk(
+        [&](kernel::ConvOp op) { blocks.insert(op->getBlock()); });
+    KernelLibrary library(getOperation(), *target);
+    for (Block *block : blocks)
+      tileBlock(*block, library, saveMemory);
+  }
+};
+} // namespace

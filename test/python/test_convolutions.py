@@ -1,0 +1,236 @@
+"""Tiled convolutions against plain loops, at sizes on both sides of every tile and vector."""
+
+import random
+
+import numpy as np
+import pytest
+
+from tools import TARGETS, run_guarded, run_model
+
+TYPES = {"i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64, "f32": np.float32}
+CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 40, 63, 64, 65, 96, 129]
+SIDES = [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 16, 17, 23, 33]
+
+
+def tensor(shape, element):
+    return f"tensor<{'x'.join(map(str, shape))}x{element}>"
+
+
+def dense(values, element):
+    data = values.astype(TYPES[element]).tobytes().hex()
+    return f'dense<"0x{data}"> : {tensor(values.shape, element)}'
+
+
+def array(element, values):
+    return f"array<{element}: {', '.join(map(str, values))}>"
+
+
+class Network:
+    """Independent chains of layers in one function. A value is (name, shape, zero point)."""
+
+    def __init__(self, seed, element):
+        self.pick, self.numbers = random.Random(seed), np.random.default_rng(seed)
+        self.element, self.lines, self.arguments, self.results, self.inputs = (
+            element,
+            [],
+            [],
+            [],
+            {},
+        )
+
+    def emit(self, text):
+        self.lines.append(f"  %v{len(self.lines)} = {text}")
+        return f"%v{len(self.lines) - 1}"
+
+    def type(self, value):
+        return tensor(value[1], self.element)
+
+    def zero_point(self):
+        return self.pick.choice([-128, -128, self.pick.randint(-128, 127)]) * (self.element == "i8")
+
+    def finish(self, zero_point):
+        info = np.iinfo(TYPES[self.element])
+        low = self.pick.choice([info.min, info.min, zero_point])
+        high = self.pick.choice([info.max, info.max, (info.max + zero_point) // 2])
+        return f"output_zero_point = {zero_point} : si32, min = {low} : si32, max = {high} : si32"
+
+    def input(self, shape):
+        name, dtype = f"x{len(self.arguments)}", TYPES[self.element]
+        self.arguments.append(f'%{name}: {tensor(shape, self.element)} {{qopt.name = "{name}"}}')
+        if self.element == "f32":
+            self.inputs[name] = self.numbers.normal(size=(2, *shape)).astype(dtype)
+        else:
+            info = np.iinfo(dtype)
+            data = self.numbers.integers(info.min, info.max + 1, (2, *shape))
+            data[1] = np.where(data[1] < 0, info.min, info.max)
+            self.inputs[name] = data.astype(dtype)
+        return f"%{name}", shape, self.zero_point()
+
+    def conv(self, x, outputs, taps=(1, 1), strides=(1, 1), dilations=(1, 1), groups=1, same=True):
+        sizes, offsets = [], []
+        for size, count, stride, dilation in zip(x[1][1:3], taps, strides, dilations, strict=True):
+            extent = (count - 1) * dilation + 1
+            padded = same or extent > size
+            sizes.append(-(-size // stride) if padded else (size - extent) // stride + 1)
+            offsets.append(max((sizes[-1] - 1) * stride + extent - size, 0) // 2 * padded)
+        shape, window = (x[1][0], *sizes, outputs), (outputs, *taps, x[1][3] // groups)
+        geometry = (
+            f"strides = {array('i64', strides)}, dilations = {array('i64', dilations)}, "
+            f"offsets = {array('i64', offsets)}"
+        )
+        gain = 1 / np.sqrt(np.prod(window[1:]))
+        if self.element == "f32":
+            weights = dense(self.numbers.normal(size=window) * gain, "f32")
+            bias = dense(self.numbers.normal(size=outputs), "f32")
+            clamp = self.pick.choice(
+                ["", ", min = 0.0 : f32", ", min = 0.0 : f32, max = 2.0 : f32"]
+            )
+            name = self.emit(
+                f"kernel.conv {x[0]} {{weights = {weights}, bias = {bias}, {geometry}{clamp}}}"
+                f" : {self.type(x)} -> {tensor(shape, 'f32')}"
+            )
+            return name, shape, 0
+
+        spread = self.pick.choice([4, 40, 40, 40, 400])
+        weights = np.clip(self.numbers.normal(size=window) * spread, -128, 127).round()
+        if self.pick.random() < 0.2:
+            weights *= self.numbers.random(window) < 0.2
+            weights[::3] = 0
+        offset = self.pick.choice([0, 0, 0, self.pick.randint(-128, 127)]) * (self.element == "i8")
+        wide, zero_point = self.element == "i16", self.zero_point()
+        scales = gain / (min(spread, 127) + abs(offset)) * self.numbers.uniform(0.3, 1.5, outputs)
+        fractions, shifts = np.frexp(scales)
+        sums = "i64" if wide else "i32"
+        w = self.emit(f"arith.constant {dense(weights, 'i8')}")
+        b = self.emit(
+            f"arith.constant {dense(self.numbers.normal(size=outputs) * 30 / scales, sums)}"
+        )
+        name = self.emit(
+            f"qint.conv {x[0]}, {w}, {b} {{{geometry}, input_zero_point = {x[2]} : si32, "
+            f"weight_zero_points = {array('i32', [offset] * outputs)}, "
+            f"multipliers = {array('i64', (fractions * 2**31).astype(np.int64))}, "
+            f"shifts = {array('i32', shifts)}, "
+            f"rounding = #qint.rounding<{'wide' if wide else 'double'}>, {self.finish(zero_point)}}}"
+            f" : ({self.type(x)}, {tensor(window, 'i8')}, {tensor([outputs], sums)})"
+            f" -> {tensor(shape, self.element)}"
+        )
+        return name, shape, zero_point
+
+    def add(self, x, y):
+        types, zero_point = f"({self.type(x)}, {self.type(y)}) -> {self.type(x)}", self.zero_point()
+        if self.element == "f32":
+            return self.emit(f"qopt.add {x[0]}, {y[0]} : {types}"), x[1], 0
+        some = [self.pick.randrange(2**30, 2**31) for _ in range(2)]
+        name = self.emit(
+            f"qint.add {x[0]}, {y[0]} {{lhs_zero_point = {x[2]} : si32, "
+            f"rhs_zero_point = {y[2]} : si32, lhs_scale = #qint.scale<{2**30}, 0>, "
+            f"rhs_scale = #qint.scale<{some[0]}, -1>, "
+            f"output_scale = #qint.scale<{some[1]}, {-19 if self.element == 'i8' else -14}>, "
+            f"{self.finish(zero_point)}}} : {types}"
+        )
+        return name, x[1], zero_point
+
+    def lookup(self, x):
+        table = array("i8", self.numbers.integers(-128, 128, 256))
+        return self.emit(f"qint.lookup {x[0]} {{table = {table}}} : {self.type(x)}"), *x[1:]
+
+    def mean(self, x):
+        shape = (x[1][0], 1, 1, x[1][3])
+        name = self.emit(
+            f"qint.average_pool {x[0]} {{window = {array('i64', x[1][1:3])}, "
+            "strides = array<i64: 1, 1>, offsets = array<i64: 0, 0>, min = -128 : si32, "
+            f"max = 127 : si32}} : ({self.type(x)}) -> {tensor(shape, 'i8')}"
+        )
+        return name, shape, x[2]
+
+    def layer(self, x):
+        choice, channels = self.pick.choice, x[1][3]
+        window = {
+            "taps": choice([(3, 3)] * 4 + [(1, 3), (3, 1), (2, 2), (5, 5), (4, 2), (1, 9)]),
+            "strides": choice([(1, 1)] * 3 + [(2, 2), (2, 2), (1, 2), (3, 3)]),
+            "dilations": choice([(1, 1)] * 6 + [(2, 2), (1, 3)]),
+            "same": self.pick.random() < 0.8,
+        }
+        kind = choice(["pointwise"] * 3 + ["depthwise"] * 3 + ["dense"] * 2 + ["residual", "other"])
+        if kind == "depthwise":
+            return self.conv(x, channels, groups=channels, **window)
+        if kind == "dense":
+            return self.conv(x, choice(CHANNELS[:17]), **window)
+        if kind == "residual":
+            inner = self.conv(x, choice(CHANNELS), (3, 3) if channels < 20 else (1, 1))
+            return self.add(x, self.conv(inner, channels))
+        if kind == "other" and channels % 2 == 0:
+            return self.conv(x, 2 * choice(CHANNELS[:12]), groups=2, **window)
+        if kind == "other" and self.element == "i8":
+            return self.lookup(self.conv(x, choice(CHANNELS), strides=window["strides"]))
+        return self.conv(x, choice(CHANNELS))
+
+    def chain(self):
+        choice = self.pick.choice
+        x = self.input((choice([1, 1, 1, 2]), choice(SIDES), choice(SIDES), choice(CHANNELS)))
+        for _ in range(self.pick.randint(1, 4)):
+            x = self.layer(x)
+            if self.pick.random() < 0.15:
+                self.results.append(x)
+        if self.element == "i8" and self.pick.random() < 0.25:
+            x = self.conv(self.mean(x), choice(CHANNELS))
+        if x not in self.results:
+            self.results.append(x)
+
+    def large_chain(self):
+        """Tensors that exceed a cache, so that layers run in bands of rows."""
+        x = self.conv(self.input((1, 131, 141, 3)), 12, (3, 3), (2, 2))
+        for strides in (1, 1), (2, 2):
+            y = self.conv(self.conv(x, 68), 68, (3, 3), strides, groups=68)
+            y = self.conv(y, 12)
+            x = self.add(x, y) if y[1] == x[1] else y
+        self.results.append(x)
+
+    def save(self, path):
+        types = [self.type(result) for result in self.results]
+        named = ", ".join(f'{type} {{qopt.name = "y{n}"}}' for n, type in enumerate(types))
+        path.write_text(
+            f"func.func @main({', '.join(self.arguments)}) -> ({named}) {{\n"
+            + "\n".join(self.lines)
+            + f"\n  return {', '.join(result[0] for result in self.results)} : {', '.join(types)}\n}}"
+        )
+        return path
+
+
+def check(network, folder, target, *flags):
+    model = network.save(folder / "network.mlir")
+    expected = run_model(model, network.inputs, "--reference")
+    for sample in (0, 1) if target == "host" else (0,):
+        data = run_guarded(model, [x[sample] for x in network.inputs.values()], target, *flags)
+        for name, values in expected.items():
+            want = values[sample]
+            got, data = np.frombuffer(data[: want.nbytes], want.dtype), data[want.nbytes :]
+            tolerance = 1e-4 if network.element == "f32" else 0
+            np.testing.assert_allclose(got, want.ravel(), tolerance, tolerance, err_msg=name)
+
+
+OPTIMIZED = [target for target in TARGETS if target != "reference"]
+
+
+@pytest.mark.parametrize("target", OPTIMIZED)
+@pytest.mark.parametrize(("element", "chains"), [("i8", 10), ("i16", 2), ("f32", 3)])
+def test_small_layers(tmp_path, target, element, chains):
+    network = Network(OPTIMIZED.index(target), element)
+    for _ in range(chains):
+        network.chain()
+    check(network, tmp_path, target)
+
+
+@pytest.mark.parametrize("target", ["host", "n1", "x60"])
+def test_bands_of_rows(tmp_path, target):
+    network = Network(1, "i8")
+    network.large_chain()
+    check(network, tmp_path, target)
+
+
+@pytest.mark.parametrize("target", ["host", "v2", "rvv"])
+def test_smallest_arena(tmp_path, target):
+    network = Network(100 + OPTIMIZED.index(target), "i8")
+    for _ in range(4):
+        network.chain()
+    check(network, tmp_path, target, "--optimize=memory")
