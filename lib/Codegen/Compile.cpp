@@ -79,6 +79,9 @@ FailureOr<CompiledModel> qopt::compile(ModuleOp module,
     for (StringRef layer : layers.getAsValueRange<StringAttr>())
       model.interface.layers.push_back(layer.str());
 
+  if (format == CodeFormat::None)
+    return model;
+
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> llvmModule =
       translateModuleToLLVMIR(*lowered, llvmContext, options.name);

@@ -2,6 +2,7 @@ add_qopt_library(QOptDriver
   Benchmark.cpp
   Compile.cpp
   Driver.cpp
+  Inspect.cpp
   Run.cpp
 
   LINK_LIBS

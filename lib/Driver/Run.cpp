@@ -9,6 +9,7 @@
 #include "qopt/Driver/Driver.h"
 #include "qopt/Format/Samples.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;

@@ -2,6 +2,7 @@ add_qopt_tool(qopt
   Bench.cpp
   Command.cpp
   Compile.cpp
+  Inspect.cpp
   Run.cpp
   qopt.cpp
 

@@ -27,6 +27,7 @@ CompileOptions CompileFlags::get() const {
   CompileOptions options;
   options.target = {triple, cpu, llvm::join(features, ",")};
   options.optimize = optimize;
+  options.match = match;
   options.name = name;
   options.reference = reference;
   options.pruneChannels = !keepChannels;

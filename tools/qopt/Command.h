@@ -4,6 +4,7 @@
 #define QOPT_TOOLS_QOPT_COMMAND_H
 
 #include "qopt/Codegen/Options.h"
+#include "qopt/Conversion/Passes.h"
 #include "qopt/Driver/Driver.h"
 
 #include "llvm/Support/CommandLine.h"
@@ -44,6 +45,14 @@ private:
       "optimize", in, cl::desc("What to make small"), cl::init(Optimize::Speed),
       cl::values(clEnumValN(Optimize::Speed, "speed", "The time (default)"),
                  clEnumValN(Optimize::Memory, "memory", "The arena"))};
+  cl::opt<Runtime> match{
+      "match", in,
+      cl::desc("Whose reference kernels to equal where they differ"),
+      cl::init(Runtime::TFLite),
+      cl::values(
+          clEnumValN(Runtime::TFLite, "tflite", "TensorFlow 2.19 (default)"),
+          clEnumValN(Runtime::LiteRT, "litert", "Current LiteRT"),
+          clEnumValN(Runtime::Micro, "micro", "TensorFlow Lite Micro"))};
   cl::list<std::string> inputShapes{
       "input-shape", in, cl::value_desc("name=1x224x224x3"),
       cl::desc("Fix the shape of an input; a dynamic batch is otherwise 1")};

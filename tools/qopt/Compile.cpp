@@ -16,7 +16,8 @@ struct CompileCommand : Command {
     OwningOpRef<ModuleOp> model = loadModel(context, path);
     if (!model)
       return failure();
-    return compileToFile(*model, flags.get(), output, selfTest);
+    // The path is copied, since linking resets the flags.
+    return compileToFile(*model, flags.get(), std::string(output), selfTest);
   }
 
   ModelArgument path{*this};

@@ -17,13 +17,15 @@ struct RunCommand : Command {
     OwningOpRef<ModuleOp> model = loadModel(context, path);
     if (!model)
       return failure();
+    // Linking for QEMU resets the flags.
+    std::string outputPath = output;
     auto results = runModel(
         *model, flags.get(),
         [&](ArrayRef<TensorSpec> inputs) { return openSamples(input, inputs); },
         {signature, threads, realValues, vectorBits});
     if (failed(results))
       return failure();
-    return report(context, writeNumPy(output, *results));
+    return report(context, writeNumPy(outputPath, *results));
   }
 
   ModelArgument path{*this};

@@ -13,7 +13,8 @@ class Module;
 
 namespace mlir::qopt {
 
-enum class CodeFormat { Object, Assembly, LLVMIR };
+/// `None` only plans the model, which is enough to know its interface.
+enum class CodeFormat { Object, Assembly, LLVMIR, None };
 
 struct CompiledModel {
   ModelInterface interface;
@@ -36,7 +37,8 @@ emitCode(llvm::Module &module, kernel::TargetAttr target, CodeFormat format);
 /// Returns a static library whose one member is the object of `model`.
 llvm::Expected<std::string> createArchive(const CompiledModel &model);
 
-/// Links ELF `objects` with lld, in this process.
+/// Links ELF `objects` with lld, in this process. Note that lld resets all of
+/// the process's `llvm::cl` options.
 llvm::Expected<std::string> link(ArrayRef<StringRef> objects,
                                  ArrayRef<const char *> flags);
 

@@ -155,6 +155,38 @@ static Expr remainder(Expr x, Expr y) {
   return x.where(x.abs() < y.abs(), withSignOf(rest.toFloat(), x));
 }
 
+static Expr erfc(Expr x) {
+  // A least-squares fit of erfc(z) * exp(z^2) / t in t - 1/2, right to 3e-8.
+  static constexpr double kFit[] = {
+      0.510791356, 0.687160946,  0.558943331, 0.145742133,   -0.172033577,
+      -0.10293167, 0.0975023086, 0.046199048, -0.0681938237, 0.0129266481};
+  Expr z = x.abs().min(10.0);
+  Expr t = z.like(2.0) / (z + 2.0);
+  Expr scaled =
+      t * sumSeries(t - 0.5, std::size(kFit), [](int i) { return kFit[i]; });
+  // The square of the high half of z is exact; a series covers the rest.
+  Expr high = (getBits(z) & -4096).bitcast(x.getElementType());
+  Expr rest = sumSeries((high - z) * (high + z), 5, getInverseFactorial);
+  Expr tail = scaled * rest * (-(high * high)).apply<math::ExpOp>();
+  return (z.like(2.0) - tail).where(x < 0.0, tail);
+}
+
+static Expr atan2(Expr y, Expr x) {
+  Expr rise = toDouble(y.abs()), run = toDouble(x.abs());
+  // Two zeros or two infinities have no quotient, but they do have an angle.
+  Expr slope =
+      (run / rise).where(rise > run, rise / run).where(rise.ne(run), 1.0);
+  slope = slope.where(rise.ne(0.0) | run.ne(0.0), 0.0);
+  Expr isSteep = slope > std::numbers::sqrt2 - 1;
+  slope = ((slope - 1.0) / (slope + 1.0)).where(isSteep, slope);
+  Expr angle = slope * sumSeries(-(slope * slope), 10,
+                                 [](int i) { return 1.0 / (2 * i + 1); });
+  angle = (angle + std::numbers::pi / 4).where(isSteep, angle);
+  angle = (-angle + std::numbers::pi / 2).where(rise > run, angle);
+  angle = (-angle + std::numbers::pi).where(getBits(x) < 0, angle);
+  return withSignOf(angle.toFloat(), y);
+}
+
 /// Adds a pattern that rewrites `OpT` on floats of at least `minWidth` bits.
 template <typename OpT, typename... Operands>
 static void addExpansion(RewritePatternSet &patterns,
@@ -213,9 +245,13 @@ struct ExpandMathPass : qopt::impl::ExpandMathPassBase<ExpandMathPass> {
     arith::populateCeilFloorDivExpandOpsPatterns(patterns);
     populateMathAlgebraicSimplificationPatterns(patterns);
     populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return name != math::SinOp::getOperationName() &&
-             name != math::CosOp::getOperationName();
+      return llvm::is_contained({"math.erf", "math.exp", "math.expm1",
+                                 "math.log", "math.log1p", "math.log2",
+                                 "math.tanh"},
+                                name);
     });
+    addExpansion<math::Atan2Op>(patterns, atan2);
+    addExpansion<math::ErfcOp>(patterns, erfc);
     addExpansion<math::SinOp>(patterns, sin);
     addExpansion<math::CosOp>(patterns, cos);
     addExpansion<math::PowFOp>(patterns, pow);

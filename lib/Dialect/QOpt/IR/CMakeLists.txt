@@ -9,6 +9,7 @@ add_qopt_library(QOptDialect
   HostTensor.cpp
   MathOps.cpp
   MovementOps.cpp
+  MultiplyAdds.cpp
   NNOps.cpp
   QOptDialect.cpp
   ScalarExpr.cpp

@@ -1,0 +1,65 @@
+//===- Inspect.cpp - Summarize a model ------------------------------------===//
+
+#include "qopt/Driver/Inspect.h"
+
+#include "qopt/Codegen/Compile.h"
+#include "qopt/Codegen/Target.h"
+#include "qopt/Dialect/QOpt/IR/MultiplyAdds.h"
+#include "qopt/Dialect/QOpt/IR/QOpt.h"
+#include "qopt/Driver/Driver.h"
+
+#include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static std::string getGroupName(Operation *op) {
+  if (auto custom = dyn_cast<CustomOp>(op))
+    return ("custom " + custom.getCode()).str();
+  return op->getName().stripDialect().str();
+}
+
+FailureOr<Inspection> qopt::inspectModel(ModuleOp model,
+                                         const CompileOptions &options) {
+  MLIRContext *context = model.getContext();
+  FailureOr<std::vector<Signature>> signatures = describeSignatures(model);
+  if (failed(signatures) ||
+      failed(report(context, resolveTarget(context, options.target))))
+    return failure();
+  Inspection result;
+  result.signatures = std::move(*signatures);
+
+  DenseSet<Attribute> constants;
+  model.walk([&](Operation *op) {
+    DenseElementsAttr value;
+    if (matchPattern(op, m_Constant(&value))) {
+      if (constants.insert(value).second)
+        result.constantBytes += value.getRawData().size() *
+                                (value.isSplat() ? value.getNumElements() : 1);
+    } else if (op->getParentOfType<FunctionOpInterface>() &&
+               !op->hasTrait<OpTrait::IsTerminator>()) {
+      ++result.ops[getGroupName(op)].count;
+    }
+  });
+
+  ScopedDiagnosticHandler handler(context, [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return failure();
+    result.obstacles.push_back(formatDiagnostic(diagnostic));
+    return success();
+  });
+  OwningOpRef<ModuleOp> fixed = fixShapes(model, options);
+  (fixed ? *fixed : model).walk([&](Operation *op) {
+    if (int64_t count = countMultiplyAdds(op))
+      result.ops[getGroupName(op)].multiplyAdds += count;
+  });
+  if (!fixed)
+    return result;
+  FailureOr<CompiledModel> compiled = compile(model, options, CodeFormat::None);
+  if (succeeded(compiled)) {
+    result.arenaBytes = compiled->interface.arenaBytes;
+    result.stateBytes = compiled->interface.stateBytes;
+  }
+  return result;
+}

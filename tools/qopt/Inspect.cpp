@@ -1,0 +1,78 @@
+//===- Inspect.cpp - qopt inspect -----------------------------------------===//
+
+#include "Command.h"
+
+#include "qopt/Driver/Inspect.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using llvm::formatv;
+
+static void printTensors(raw_ostream &os, StringRef role,
+                         ArrayRef<TensorSpec> tensors) {
+  for (auto [index, tensor] : llvm::enumerate(tensors)) {
+    os << "  " << role << " " << index << ": " << tensor.name;
+    for (const std::string &alias : tensor.aliases)
+      if (alias != tensor.name)
+        os << " (" << alias << ")";
+    os << "  " << getTypeName(tensor.type) << "[";
+    llvm::interleaveComma(tensor.shape, os, [&](int64_t extent) {
+      os << (extent < 0 ? "?" : std::to_string(extent));
+    });
+    os << "]";
+    if (tensor.isQuantized())
+      os << llvm::format("  scale %.9g", tensor.scale) << ", zero point "
+         << tensor.zeroPoint;
+    os << "\n";
+  }
+}
+
+static void print(raw_ostream &os, const Inspection &model) {
+  for (const Signature &signature : model.signatures) {
+    os << "signature " << signature.name << "\n";
+    printTensors(os, "input", signature.inputs);
+    printTensors(os, "output", signature.outputs);
+  }
+
+  constexpr const char *kRow = "{0,-30} {1,7:N} {2,17:N}\n";
+  os << formatv("\n{0,-30} {1,7} {2,17}\n", "op", "count", "MACs");
+  Inspection::OpGroup total;
+  for (const auto &[name, group] : model.ops) {
+    os << formatv(kRow, name, group.count, group.multiplyAdds);
+    total.count += group.count;
+    total.multiplyAdds += group.multiplyAdds;
+  }
+  os << formatv(kRow, "total", total.count, total.multiplyAdds);
+
+  os << formatv("\nconstants: {0:N} bytes\n", model.constantBytes);
+  if (model.obstacles.empty())
+    os << formatv("arena: {0:N} bytes, of which {1:N} are state\n",
+                  model.arenaBytes, model.stateBytes);
+  for (StringRef obstacle : model.obstacles)
+    os << "unsupported: " << obstacle.split(' ').second << "\n";
+}
+
+namespace {
+struct InspectCommand : Command {
+  InspectCommand()
+      : Command("inspect", "Show a model's tensors, ops, work and memory") {}
+
+  LogicalResult run(MLIRContext *context) override {
+    OwningOpRef<ModuleOp> model = loadModel(context, path);
+    if (!model)
+      return failure();
+    FailureOr<Inspection> inspection = inspectModel(*model, flags.get());
+    if (succeeded(inspection))
+      print(llvm::outs(), *inspection);
+    return inspection;
+  }
+
+  ModelArgument path{*this};
+  CompileFlags flags{*this};
+};
+} // namespace
+
+static InspectCommand command;

@@ -1,0 +1,44 @@
+# Sourced by the other scripts, from the project's root: installs what they need.
+
+BUILD_PACKAGES=(
+  ccache clang-22 cmake libeigen3-dev libflatbuffers-dev flatbuffers-compiler libgtest-dev
+  liblld-22-dev libmlir-22-dev libstb-dev libzip-dev lld-22 llvm-22-dev llvm-22-tools
+  mlir-22-tools ninja-build python3-dev python3-venv
+)
+TEST_PACKAGES=(
+  git qemu-user qemu-system-misc
+  libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
+  libc6-dev-riscv64-cross libgcc-12-dev-riscv64-cross
+)
+LINT_PACKAGES=(clang-format-22 clang-tidy-22)
+
+# install_packages PACKAGE...: installs the missing ones on Debian 12, and elsewhere names them.
+install_packages() {
+  if ! grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then
+    echo "This is not Debian 12. Install your system's equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Creates .venv with the pinned Python packages of the tests.
+install_python_packages() {
+  [[ -x .venv/bin/pip ]] || /usr/bin/python3 -m venv .venv
+  .venv/bin/pip install --quiet --no-compile --disable-pip-version-check -r test/requirements.txt
+}
+
+# build [TARGET...]: configures build/ with the release preset, and builds it.
+build() {
+  cmake --preset release --log-level=WARNING "${CMAKE_OPTIONS[@]}" >/dev/null
+  cmake --build --preset release -- "$@"
+}
