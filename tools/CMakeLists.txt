@@ -1,2 +1,3 @@
 add_subdirectory(qopt)
 add_subdirectory(qopt-opt)
+add_subdirectory(qopt-translate)

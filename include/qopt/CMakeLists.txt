@@ -1,6 +1,8 @@
 # One line for each folder that holds TableGen sources.
 add_subdirectory(Dialect/QOpt/IR)
+add_subdirectory(Dialect/QOpt/Transforms)
 add_subdirectory(Quantizer)
+add_subdirectory(Format/TFLite)
 add_subdirectory(Dialect/QInt/IR)
 add_subdirectory(Dialect/QInt/Transforms)
 add_subdirectory(Dialect/Kernel/IR)

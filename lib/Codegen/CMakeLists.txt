@@ -47,6 +47,7 @@ add_qopt_library(QOptCodegen
   QOptQIntToArith
   QOptQIntTransforms
   QOptQOptToQInt
+  QOptShapes
   QOptSupport
   QOptToKernel
   lldCommon

@@ -4,6 +4,7 @@
 
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Codegen/Target.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -35,6 +36,8 @@ static bool isIdentifier(StringRef name) {
 OwningOpRef<ModuleOp> qopt::fixShapes(ModuleOp module,
                                       const CompileOptions &options) {
   OwningOpRef<ModuleOp> copy = module.clone();
+  if (failed(fixShapes(*copy, options.inputShapes)))
+    return nullptr;
   return copy;
 }
 

@@ -7,4 +7,5 @@ add_qopt_library(QOptDriver
 
   LINK_LIBS
   QOptCodegen
-  QOptData)
+  QOptData
+  QOptTFLite)

@@ -4,6 +4,8 @@
 
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
+#include "qopt/Format/TFLite/TFLite.h"
+#include "qopt/Support/Output.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Parser/Parser.h"
@@ -30,9 +32,45 @@ OwningOpRef<ModuleOp> qopt::loadModel(MLIRContext *context, StringRef path) {
     (void)report(context, llvm::createFileError(path, buffer.getError()));
     return nullptr;
   }
+  return parseModel(context, **buffer);
+}
+
+OwningOpRef<ModuleOp> qopt::parseModel(MLIRContext *context,
+                                       llvm::MemoryBufferRef file) {
+  // A damaged model must not be taken for text.
+  StringRef extension = llvm::sys::path::extension(file.getBufferIdentifier());
+  if (identifyModel(file.getBuffer()) ||
+      extension.equals_insensitive(".tflite") ||
+      extension.equals_insensitive(".circle"))
+    return importModel(file, context);
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(file), SMLoc());
   return parseSourceFile<ModuleOp>(sources, context);
+}
+
+FailureOr<std::string> qopt::serializeModel(ModuleOp model, StringRef format) {
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  if (format == "mlir")
+    model->print(os, OpPrintingFlags().assumeVerified());
+  else if (format != "tflite" && format != "circle")
+    return report(model.getContext(),
+                  "'" + format +
+                      "' is not a model format; use tflite, circle or mlir");
+  else if (failed(exportModel(model,
+                              format == "circle" ? ModelFormat::Circle
+                                                 : ModelFormat::TFLite,
+                              os)))
+    return failure();
+  return bytes;
+}
+
+LogicalResult qopt::saveModel(ModuleOp model, StringRef path) {
+  FailureOr<std::string> bytes =
+      serializeModel(model, llvm::sys::path::extension(path).substr(1).lower());
+  if (failed(bytes))
+    return failure();
+  return report(model.getContext(), writeFiles({{path.str(), *bytes}}));
 }
 
 LogicalResult qopt::report(MLIRContext *context, const Twine &message) {

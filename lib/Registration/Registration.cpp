@@ -10,6 +10,8 @@
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
 #include "qopt/Dialect/QInt/Transforms/Passes.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
+#include "qopt/Format/TFLite/TFLite.h"
 #include "qopt/Quantizer/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -31,6 +33,8 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
 void qopt::registerAllPasses() {
   registerTransformsPasses();
   registerQuantizerPasses();
+  registerQOptShapePasses();
+  registerQOptTFLitePasses();
   registerQOptConversionPasses();
   qint::registerQIntPasses();
   kernel::registerKernelPasses();

@@ -10,6 +10,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 namespace mlir::qopt {
 
@@ -18,6 +19,17 @@ std::unique_ptr<MLIRContext> createContext();
 
 /// Reads a `.tflite`, `.circle` or `.mlir` file. Returns null on failure.
 OwningOpRef<ModuleOp> loadModel(MLIRContext *context, StringRef path);
+
+/// Reads a model of any of those formats from memory. MLIR text must be
+/// followed by a zero byte.
+OwningOpRef<ModuleOp> parseModel(MLIRContext *context,
+                                 llvm::MemoryBufferRef file);
+
+/// Returns the bytes of a file in `format`: "tflite", "circle" or "mlir".
+FailureOr<std::string> serializeModel(ModuleOp model, StringRef format);
+
+/// Writes `model` in the format that the extension of `path` names.
+LogicalResult saveModel(ModuleOp model, StringRef path);
 
 /// Reports `error`, if it is one, as a diagnostic.
 LogicalResult report(MLIRContext *context, llvm::Error error);

@@ -229,32 +229,58 @@ qopt::evaluateElementwise(ElementwiseOpInterface op,
                  : elements;
 }
 
-DenseElementsAttr qopt::dequantizeElements(DenseElementsAttr codes,
-                                           RankedTensorType type) {
-  auto quantized = cast<quant::QuantizedType>(type.getElementType());
+/// Applies `convert` to each element with the scale and zero point that `type`
+/// has for it.
+template <typename Convert>
+static DenseElementsAttr convertElements(DenseElementsAttr elements,
+                                         RankedTensorType type, Type resultType,
+                                         Convert convert) {
   SmallVector<double> scales;
   SmallVector<int64_t> zeroPoints;
   int64_t run = 1;
-  if (auto perAxis = dyn_cast<quant::UniformQuantizedPerAxisType>(quantized)) {
+  if (auto perAxis =
+          dyn_cast<quant::UniformQuantizedPerAxisType>(type.getElementType())) {
     llvm::append_range(scales, perAxis.getScales());
     llvm::append_range(zeroPoints, perAxis.getZeroPoints());
     run = multiplyExtents(
         type.getShape().drop_front(perAxis.getQuantizedDimension() + 1));
   } else {
-    auto perTensor = cast<quant::UniformQuantizedType>(quantized);
+    auto perTensor = cast<quant::UniformQuantizedType>(type.getElementType());
     scales = {perTensor.getScale()};
     zeroPoints = {perTensor.getZeroPoint()};
   }
 
-  HostTensor input(codes),
-      result(type.getShape(), quantized.getExpressedType());
-  uint64_t mask = llvm::maxUIntN(
-      quantized.isSigned() ? 64 : quantized.getStorageTypeIntegralWidth());
+  HostTensor input(elements), result(type.getShape(), resultType);
   for (int64_t i = 0, count = result.size(); i < count; ++i) {
     int64_t channel = i / run % scales.size();
-    int64_t code = input.get(i).integer & mask;
-    result.set(i, {.real = double(float(scales[channel])) *
-                           (code - zeroPoints[channel])});
+    result.set(i, convert(input.get(i), static_cast<float>(scales[channel]),
+                          zeroPoints[channel]));
   }
   return result.toAttribute();
+}
+
+DenseElementsAttr qopt::dequantizeElements(DenseElementsAttr codes,
+                                           RankedTensorType type) {
+  auto quantized = cast<quant::QuantizedType>(type.getElementType());
+  uint64_t mask = llvm::maxUIntN(
+      quantized.isSigned() ? 64 : quantized.getStorageTypeIntegralWidth());
+  return convertElements(codes, type, quantized.getExpressedType(),
+                         [&](Scalar code, double scale, int64_t zeroPoint) {
+                           int64_t value = code.integer & mask;
+                           return Scalar{.real = scale * (value - zeroPoint)};
+                         });
+}
+
+DenseElementsAttr qopt::quantizeElements(DenseElementsAttr values,
+                                         RankedTensorType type) {
+  auto quantized = cast<quant::QuantizedType>(type.getElementType());
+  return convertElements(
+      values, type, getStorageType(quantized),
+      [&](Scalar value, float scale, int64_t zeroPoint) {
+        double code = std::round(static_cast<float>(value.real) / scale);
+        code = std::fmin(
+            std::fmax(code + zeroPoint, quantized.getStorageTypeMin()),
+            quantized.getStorageTypeMax());
+        return Scalar{.integer = static_cast<int64_t>(code)};
+      });
 }

@@ -127,6 +127,10 @@ DenseElementsAttr evaluateElementwise(ElementwiseOpInterface op,
 DenseElementsAttr dequantizeElements(DenseElementsAttr codes,
                                      RankedTensorType type);
 
+/// Returns the codes that `qopt.quantize` gives `values` in `type`.
+DenseElementsAttr quantizeElements(DenseElementsAttr values,
+                                   RankedTensorType type);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_DIALECT_QOPT_IR_QOPT_H

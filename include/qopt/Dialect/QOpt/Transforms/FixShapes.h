@@ -1,0 +1,25 @@
+//===- FixShapes.h - Make every shape static --------------------*- C++ -*-===//
+
+#ifndef QOPT_DIALECT_QOPT_TRANSFORMS_FIXSHAPES_H
+#define QOPT_DIALECT_QOPT_TRANSFORMS_FIXSHAPES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::qopt {
+
+/// On an argument with dynamic extents, the shape that its file stores.
+inline constexpr StringLiteral kStoredShapeAttr = "qopt.stored_shape";
+
+/// Does what `--qopt-fix-shapes` does. Each of `inputShapes` is
+/// `NAME=1x224x224x3`; the name may be left out for a model with one input.
+LogicalResult fixShapes(ModuleOp module,
+                        ArrayRef<std::string> inputShapes = {});
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "qopt/Dialect/QOpt/Transforms/Passes.h.inc"
+
+} // namespace mlir::qopt
+
+#endif // QOPT_DIALECT_QOPT_TRANSFORMS_FIXSHAPES_H

@@ -1,0 +1,30 @@
+find_package(FlatBuffers REQUIRED CONFIG)
+
+add_custom_command(OUTPUT Schema.h.inc
+  COMMAND flatbuffers::flatc --cpp --scoped-enums --filename-suffix ".h"
+          --filename-ext inc ${CMAKE_CURRENT_SOURCE_DIR}/Schema.fbs
+  DEPENDS Schema.fbs)
+add_custom_target(qopt-schema DEPENDS Schema.h.inc)
+add_dependencies(qopt-headers qopt-schema)
+
+add_qopt_library(QOptTFLite
+  Archive.cpp
+  Export.cpp
+  Import.cpp
+  ImportModel.cpp
+  ImportOperators.cpp
+  Legalize.cpp
+  LegalizeKernels.cpp
+  ModelReader.cpp
+  ModelWriter.cpp
+  OpTable.cpp
+  OpVersions.cpp
+  Options.cpp
+  Schema.cpp
+  Sparse.cpp
+  Translations.cpp
+  LINK_LIBS QOptDialect)
+# Without locales, the parts of FlatBuffers in use are all in its headers.
+target_compile_definitions(QOptTFLite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+target_include_directories(QOptTFLite SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
+  $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)

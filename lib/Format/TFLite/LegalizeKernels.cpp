@@ -1,0 +1,328 @@
+//===- LegalizeKernels.cpp - What TFLite's kernels can compute ------------===//
+
+// The kernels in question are those of TensorFlow 2.19 and of later LiteRT.
+
+#include "Legalize.h"
+
+#include "qopt/Dialect/QOpt/IR/ControlOps.h"
+#include "qopt/Dialect/QOpt/IR/MathOps.h"
+#include "qopt/Dialect/QOpt/IR/MovementOps.h"
+#include "qopt/Dialect/QOpt/IR/NNOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::tflite;
+using quant::QuantizedType;
+using quant::UniformQuantizedPerAxisType;
+using quant::UniformQuantizedType;
+
+static QuantizedType getQuantizedType(Value value) {
+  return dyn_cast<QuantizedType>(getElementTypeOrSelf(value));
+}
+
+static unsigned getWidth(Value value) {
+  return getQuantizedType(value).getStorageTypeIntegralWidth();
+}
+
+static bool isPerAxis(Value value) {
+  return isa<UniformQuantizedPerAxisType>(getElementTypeOrSelf(value));
+}
+
+static bool isSymmetric(QuantizedType type) {
+  if (auto perAxis = dyn_cast<UniformQuantizedPerAxisType>(type))
+    return llvm::all_of(perAxis.getZeroPoints(), std::logical_not());
+  return cast<UniformQuantizedType>(type).getZeroPoint() == 0;
+}
+
+//===----------------------------------------------------------------------===//
+// Conversions around an op
+//===----------------------------------------------------------------------===//
+
+void tflite::redirect(Value result, Operation *replacement) {
+  result.replaceAllUsesExcept(replacement->getResult(0), replacement);
+  if (StringRef name = getTensorName(result); !name.empty()) {
+    setTensorName(replacement->getResult(0), name);
+    setTensorName(result, "");
+  }
+}
+
+/// Makes `result` have `type`, and converts it back for its users.
+static void retypeResult(Value result, Type type) {
+  OpBuilder builder(result.getContext());
+  builder.setInsertionPointAfterValue(result);
+  RankedTensorType original = getTensorType(result);
+  result.setType(original.clone(type));
+  redirect(result,
+           QuantizeOp::create(builder, result.getLoc(), original, result));
+}
+
+static Value dequantize(OpBuilder &builder, Location loc, Value value) {
+  RankedTensorType type = getTensorType(value);
+  if (DenseElementsAttr codes = getConstant(value))
+    return ConstantOp::create(builder, value.getLoc(),
+                              dequantizeElements(codes, type));
+  return DequantizeOp::create(builder, loc, type.clone(builder.getF32Type()),
+                              value);
+}
+
+/// Returns the real values of the constant bias of a quantized layer.
+static DenseElementsAttr dequantizeBias(WeightedOpInterface layer) {
+  double inputScale = cast<UniformQuantizedType>(
+                          getQuantizedType(layer.getInputOperand().get()))
+                          .getScale();
+  QuantizedType weights = getQuantizedType(layer.getWeightOperand().get());
+  DenseElementsAttr codes = getConstant(layer.getBiasOperand()->get());
+  SmallVector<float> values;
+  for (auto [channel, code] : llvm::enumerate(codes.getValues<APInt>())) {
+    auto perAxis = dyn_cast<UniformQuantizedPerAxisType>(weights);
+    double scale = perAxis ? perAxis.getScales()[channel]
+                           : cast<UniformQuantizedType>(weights).getScale();
+    values.push_back(code.getSExtValue() * inputScale * scale);
+  }
+  return DenseElementsAttr::get(
+      codes.getType().clone(weights.getExpressedType()), ArrayRef(values));
+}
+
+void tflite::computeInFloat(Operation *op) {
+  OpBuilder builder(op);
+  auto layer = dyn_cast<WeightedOpInterface>(op);
+  OpOperand *bias = layer ? layer.getBiasOperand() : nullptr;
+  if (bias && isQuantized(layer.getInputOperand().get()) &&
+      getConstant(bias->get()))
+    bias->set(ConstantOp::create(builder, bias->get().getLoc(),
+                                 dequantizeBias(layer)));
+  for (OpOperand &operand : op->getOpOperands())
+    if (isQuantized(operand.get()))
+      operand.set(dequantize(builder, op->getLoc(), operand.get()));
+  for (Value result : op->getResults())
+    if (isQuantized(result))
+      retypeResult(result, builder.getF32Type());
+}
+
+/// Kernels that copy codes ignore qparams, so each must be the same.
+static void unifyQParams(Operation *op) {
+  auto data = llvm::filter_to_vector(
+      llvm::make_pointer_range(op->getOpOperands()),
+      [](OpOperand *operand) { return isQuantized(operand->get()); });
+  if (data.size() == 1) {
+    Type type = getElementTypeOrSelf(data.front()->get());
+    for (Value result : op->getResults())
+      if (isQuantized(result) && getElementTypeOrSelf(result) != type)
+        retypeResult(result, type);
+    return;
+  }
+  OpBuilder builder(op);
+  Type type = getElementTypeOrSelf(op->getResult(0));
+  for (OpOperand *operand : data) {
+    Value value = operand->get();
+    if (getElementTypeOrSelf(value) != type)
+      operand->set(QuantizeOp::create(builder, op->getLoc(),
+                                      getTensorType(value).clone(type), value));
+  }
+}
+
+/// Moves the fused activation of a float op into an op of its own.
+static void splitActivation(FusedActivationOpInterface op) {
+  static constexpr StringLiteral kNames[] = {
+      ReluOp::getOperationName(), ReluN1To1Op::getOperationName(),
+      Relu6Op::getOperationName(), TanhOp::getOperationName()};
+  OpBuilder builder(op.getContext());
+  builder.setInsertionPointAfter(op);
+  Value result = op->getResult(0);
+  StringRef name = kNames[llvm::to_underlying(op.getFusedKind()) - 1];
+  redirect(result, builder.create(op.getLoc(), builder.getStringAttr(name),
+                                  result, result.getType()));
+  op.setFusedKind(FusedKind::None);
+}
+
+//===----------------------------------------------------------------------===//
+// Which kernels exist
+//===----------------------------------------------------------------------===//
+
+static KernelTypes getKernelType(Value value) {
+  QuantizedType type = getQuantizedType(value);
+  if (getWidth(value) == 8)
+    return type.isSigned() ? KernelTypes::Int8 : KernelTypes::UInt8;
+  return getWidth(value) == 16 && type.isSigned() && isSymmetric(type)
+             ? KernelTypes::Int16
+             : KernelTypes::None;
+}
+
+/// Returns the kernels of `op`, with those that the quantizer makes no use of.
+static QParamRule getRule(Operation *op) {
+  if (auto quantizable = dyn_cast<QParamOpInterface>(op))
+    return quantizable.getQParamRule();
+  KernelTypes types = KernelTypes::None;
+  if (isa<DivOp>(op))
+    types = KernelTypes::UInt8;
+  if (isa<ReduceProdOp>(op))
+    types = KernelTypes::Signed;
+  return QParamRule::minMax().withKernels(types);
+}
+
+/// Returns whether the result has the qparam that the kernel assumes.
+static bool hasAssumedQParam(BoundedFunction function, Value result) {
+  auto type = cast<UniformQuantizedType>(getQuantizedType(result));
+  int64_t least = type.isSigned() ? -128 : 0;
+  std::pair<double, int64_t> assumed = {0x1p-7, least + 128};
+  if (function == BoundedFunction::LogSoftmax)
+    assumed = {0x1p-4, least + 255};
+  if (function == BoundedFunction::Logistic ||
+      function == BoundedFunction::Softmax)
+    assumed = {0x1p-8, least};
+  if (getWidth(result) == 16)
+    assumed = {0x1p-15, 0};
+  else if (function == BoundedFunction::Tanh)
+    return true;
+  double tolerance = function == BoundedFunction::Softmax ? 1e-3 : 0;
+  return type.getZeroPoint() == assumed.second &&
+         std::abs(type.getScale() / assumed.first - 1) <= tolerance;
+}
+
+static bool hasIntegerKernel(Operation *op, Value data) {
+  QParamRule rule = getRule(op);
+  KernelTypes type = getKernelType(data);
+  if (!rule.hasKernel(type) || getFusedKindOf(op) == FusedKind::Tanh)
+    return false;
+  if (isa<ConcatenationOp>(op) && getFusedKindOf(op) != FusedKind::None)
+    return false;
+  auto isAlike = [&](Value value) {
+    return !isQuantized(value) ||
+           (!isPerAxis(value) && getKernelType(value) == type);
+  };
+  if (!isa<WeightedOpInterface, BatchMatMulOp>(op) &&
+      !llvm::all_of(op->getOperands(), isAlike))
+    return false;
+  // Two kernels give a result of another width.
+  Value result = op->getResult(0);
+  if (!isAlike(result))
+    return (isa<SoftmaxOp>(op) && getWidth(result) == 16 &&
+            cast<UniformQuantizedType>(getQuantizedType(result)).getScale() ==
+                0x1p-16) ||
+           (isa<MulOp>(op) && type == KernelTypes::Int16 &&
+            getWidth(result) == 8);
+  return rule.kind != QParamKind::Predefined ||
+         hasAssumedQParam(rule.function, result);
+}
+
+//===----------------------------------------------------------------------===//
+// Weights
+//===----------------------------------------------------------------------===//
+
+static LogicalResult refuse(Operation *op, const Twine &reason) {
+  return emitError(op->getLoc())
+         << "TFLite cannot run " << op->getName() << " " << reason
+         << "; export the model as .circle, or choose another scheme";
+}
+
+static LogicalResult legalizeIntegerLayer(WeightedOpInterface layer) {
+  Value input = layer.getInputOperand().get(),
+        weights = layer.getWeightOperand().get();
+  QuantizedType weightType = getQuantizedType(weights);
+  if (getWidth(weights) == 16)
+    return refuse(layer, "with 16-bit weights");
+  if (weightType.isSigned() != getQuantizedType(input).isSigned())
+    return refuse(layer, "with an input and weights of different signedness");
+  if (!weightType.isSigned() && (isPerAxis(weights) || getWidth(weights) != 8))
+    return refuse(
+        layer,
+        "with unsigned weights that are narrow or quantized per channel");
+  if (weightType.isSigned() && !isSymmetric(weightType) &&
+      (!isa<FullyConnectedOp>(layer) || isPerAxis(weights) ||
+       getWidth(input) != 8))
+    return refuse(layer, "with signed weights whose zero point is not 0");
+
+  OpOperand *bias = layer.getBiasOperand();
+  if (!bias)
+    return success();
+  bool isWide = getElementTypeOrSelf(bias->get()).isInteger(64);
+  if (isWide && getWidth(input) == 8)
+    return refuse(layer, "with 8-bit data and a 64-bit bias");
+  if (!isWide && getWidth(input) == 16 && isa<DepthwiseConv2DOp>(layer)) {
+    OpBuilder builder(layer);
+    bias->set(builder.createOrFold<CastOp>(
+        bias->get().getLoc(),
+        getTensorType(bias->get()).clone(builder.getI64Type()), bias->get()));
+  }
+  return success();
+}
+
+/// A float op may read symmetric int8 weights directly, and others through a
+/// dequantize op.
+static LogicalResult legalizeFloatWeights(Operation *op) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value weights = operand.get();
+    if (!isQuantized(weights))
+      continue;
+    bool hasHybridKernel =
+        isa<Conv2DOp, FullyConnectedOp, TransposeConvOp>(op) ||
+        (isa<DepthwiseConv2DOp>(op)
+             ? isPerAxis(weights)
+             : isa<BatchMatMulOp>(op) && !isPerAxis(weights));
+    if (hasHybridKernel && getKernelType(weights) == KernelTypes::Int8 &&
+        isSymmetric(getQuantizedType(weights)))
+      continue;
+    OpBuilder builder(op);
+    if (!isa<WeightedOpInterface, BatchMatMulOp>(op))
+      operand.set(dequantize(builder, op->getLoc(), weights));
+    else if (isPerAxis(weights) && getWidth(weights) == 16)
+      return refuse(op, "with 16-bit weights that are quantized per channel");
+    else
+      operand.set(DequantizeOp::create(
+          builder, op->getLoc(),
+          getTensorType(weights).clone(builder.getF32Type()), weights));
+  }
+  return success();
+}
+
+LogicalResult tflite::legalizeForKernels(Operation *op) {
+  if (auto quantize = dyn_cast<QuantizeOp>(op)) {
+    Value input = quantize.getInput();
+    if (isQuantized(input) && getWidth(input) != getWidth(quantize) &&
+        !(getKernelType(input) == KernelTypes::Int16 &&
+          getKernelType(quantize) == KernelTypes::Int8)) {
+      OpBuilder builder(op);
+      op->setOperand(0, dequantize(builder, op->getLoc(), input));
+    }
+    return success();
+  }
+  // These take their types as they come.
+  if (!isa<ShapeRuleOpInterface>(op) ||
+      isa<CastOp, DequantizeOp, DetectionPostProcessOp, LstmOp, RankOp, RnnOp,
+          ShapeOp, SvdfOp>(op) ||
+      (isa<EmbeddingLookupOp>(op) && !isQuantized(op->getResult(0))))
+    return success();
+
+  auto layer = dyn_cast<WeightedOpInterface>(op);
+  auto real = llvm::find_if(op->getOperands(), [](Value operand) {
+    return isTensorOf(operand.getType(), ElementKinds::Weight);
+  });
+  Value data = layer                       ? layer.getInputOperand().get()
+               : real != op->operand_end() ? *real
+                                           : Value();
+  if (data && isQuantized(data)) {
+    if (layer && getKernelType(data) == KernelTypes::None)
+      return refuse(
+          op, "on 16-bit data whose zero point is not 0, or on narrow data");
+    if (!hasIntegerKernel(op, data))
+      computeInFloat(op);
+    else if (layer)
+      return legalizeIntegerLayer(layer);
+    else if (getRule(op).kind == QParamKind::Propagate &&
+             !(isa<ConcatenationOp>(op) &&
+               getKernelType(data) == KernelTypes::UInt8))
+      unifyQParams(op);
+  } else if (failed(legalizeFloatWeights(op))) {
+    return failure();
+  }
+
+  // Kernels would skip a tanh silently, and concatenation refuses any function.
+  FusedKind fused = getFusedKindOf(op);
+  if (getElementTypeOrSelf(op->getResult(0)).isF32() &&
+      (fused == FusedKind::Tanh ||
+       (fused != FusedKind::None && isa<ConcatenationOp>(op))))
+    splitActivation(cast<FusedActivationOpInterface>(op));
+  return success();
+}

@@ -1,0 +1,1 @@
+add_qopt_tool(qopt-translate qopt-translate.cpp LINK_LIBS QOptTFLite)
