@@ -143,8 +143,8 @@ static Lowered lowerComparison(const Binary &f, TensorBuilder &b) {
   if (f.lhs.getWidth() != 8 || std::max(f.lhs.scale, f.rhs.scale) >= 1)
     return failure();
   return f.map(b, [&](Expr x, Expr y) {
-    Value lhs = (x << 8).rescale(getScale(b, f.lhs.scale));
-    Value rhs = (y << 8).rescale(getScale(b, f.rhs.scale));
+    Value lhs = (x << 8).rescale(getScale(b, f.lhs.scale)).toFloat();
+    Value rhs = (y << 8).rescale(getScale(b, f.rhs.scale)).toFloat();
     return b.wrap(
         cast<ElementwiseOpInterface>(f.op).buildScalar(b, {lhs, rhs}));
   });

@@ -106,8 +106,10 @@ Value Convolution::accumulate(TensorBuilder &b) const {
 
   Convolution unbiased = *this;
   unbiased.bias = b.zeros(shape[3], type);
-  Value sums = unbiased.createKernel(b, type);
-  if (!sums) {
+  Value sums;
+  if (kernel::ConvOp op = unbiased.createKernel(b, type)) {
+    sums = op;
+  } else {
     // The weights are transposed so that the result's channels are contiguous
     // in them too.
     ArrayRef<int64_t> taps = getShape(weights).drop_front();

@@ -181,7 +181,7 @@ Value TensorBuilder::slice(Value tensor, ArrayRef<int64_t> offsets,
   bool reverses = llvm::any_of(steps, [](int64_t step) { return step < 0; });
   if (sizes == getShape(tensor) && !reverses)
     return tensor;
-  if (reverses || getConstant(tensor)) {
+  if (reverses || getMovableConstant(tensor)) {
     Indices indices = loops(sizes.size());
     for (auto [index, offset, step] : llvm::zip(indices, offsets, steps))
       index = index * step + offset;
@@ -422,8 +422,14 @@ Value TensorBuilder::buildNest(ArrayRef<int64_t> shape,
     return init;
   SmallVector<Value> operands;
   SmallVector<AffineMap> maps;
+  Shape bounds = llvm::to_vector(llvm::concat<const int64_t>(shape, extents));
   for (const Access &input : inputs) {
-    operands.push_back(input.tensor);
+    // Where an index is just a loop, linalg wants all of that axis to be read.
+    Shape sizes(getShape(input.tensor));
+    for (auto [size, index] : llvm::zip_equal(sizes, input.indices))
+      if (auto plain = dyn_cast<AffineDimExpr>(index))
+        size = bounds[plain.getPosition()];
+    operands.push_back(slice(input.tensor, Shape(sizes.size(), 0), sizes));
     maps.push_back(AffineMap::get(count, 0, input.indices, getContext()));
   }
   maps.push_back(AffineMap::get(count, 0, loops(shape.size()), getContext()));
