@@ -9,8 +9,6 @@
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
 #include "qopt/Dialect/QInt/Transforms/Passes.h"
 
-#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -46,9 +44,7 @@ void qopt::buildCodegenPipeline(OpPassManager &pm,
 
   pm.addPass(createLowerBuffersPass());
   pm.addPass(createAddEntryPointsPass({options.name}));
-  pm.addPass(createSCFToControlFlowPass({/*allowPatternRollback=*/false}));
   pm.addPass(createConvertKernelToLLVMPass());
-  pm.addPass(createReconcileUnrealizedCastsPass());
 }
 
 void qopt::registerCodegenDialects(DialectRegistry &registry) {

@@ -10,6 +10,8 @@
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "llvm/TargetParser/Triple.h"
@@ -26,6 +28,25 @@ namespace {
 struct ConvertKernelToLLVMPass
     : qopt::impl::ConvertKernelToLLVMPassBase<ConvertKernelToLLVMPass> {
   void runOnOperation() override {
+    if (failed(runAlone(
+            createSCFToControlFlowPass({/*allowPatternRollback=*/false}))) ||
+        failed(convert()) ||
+        failed(runAlone(createReconcileUnrealizedCastsPass())))
+      signalPassFailure();
+  }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    createSCFToControlFlowPass()->getDependentDialects(registry);
+  }
+
+  LogicalResult runAlone(std::unique_ptr<Pass> pass) {
+    OpPassManager pm(ModuleOp::getOperationName());
+    pm.addPass(std::move(pass));
+    return runPipeline(pm, getOperation());
+  }
+
+  LogicalResult convert() {
     ModuleOp module = getOperation();
     MLIRContext *context = &getContext();
     for (auto function : module.getOps<func::FuncOp>())
@@ -51,9 +72,7 @@ struct ConvertKernelToLLVMPass
     target.addLegalOp<ModuleOp>();
     ConversionConfig config;
     config.allowPatternRollback = false;
-    if (failed(
-            applyFullConversion(module, target, std::move(patterns), config)))
-      signalPassFailure();
+    return applyFullConversion(module, target, std::move(patterns), config);
   }
 };
 } // namespace

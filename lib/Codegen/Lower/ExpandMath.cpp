@@ -213,6 +213,27 @@ static void addExpansion(RewritePatternSet &patterns,
   patterns.add<Pattern>(patterns.getContext(), expand, minWidth);
 }
 
+/// QEMU 7.2, which `qopt run` supports, aborts on RISC-V's vector conversions
+/// that round toward zero. This converts a whole number instead.
+static void avoidTruncatingConversion(Operation *op) {
+  auto type = dyn_cast<VectorType>(op->getResult(0).getType());
+  if (!type)
+    return;
+  IRRewriter b(op);
+  Expr x(b, op->getLoc(), op->getOperand(0));
+  Expr whole = withSignOf(x.abs().apply<math::FloorOp>(), x);
+  if (type.getElementType().isInteger()) {
+    unsigned bits = type.getElementTypeBitWidth() + isa<arith::FPToUIOp>(op);
+    Type wide = type.clone(b.getIntegerType(bits <= 32 ? 32 : 64));
+    auto call = LLVM::CallIntrinsicOp::create(
+        b, op->getLoc(), wide,
+        b.getStringAttr(bits <= 32 ? "llvm.lrint" : "llvm.llrint"),
+        Value(whole));
+    whole = x.like(call.getResult(0)).to(type.getElementType());
+  }
+  b.replaceOp(op, Value(whole));
+}
+
 namespace {
 /// The widest floats, in bits, for which LLVM emits no library call.
 struct FloatSupport {
@@ -240,7 +261,8 @@ struct FloatSupport {
 
 struct ExpandMathPass : qopt::impl::ExpandMathPassBase<ExpandMathPass> {
   void runOnOperation() override {
-    FloatSupport support(kernel::TargetAttr::lookup(getOperation()));
+    auto target = kernel::TargetAttr::lookup(getOperation());
+    FloatSupport support(target);
     RewritePatternSet patterns(&getContext());
     arith::populateCeilFloorDivExpandOpsPatterns(patterns);
     populateMathAlgebraicSimplificationPatterns(patterns);
@@ -281,7 +303,13 @@ struct ExpandMathPass : qopt::impl::ExpandMathPassBase<ExpandMathPass> {
             ops, std::move(patterns),
             GreedyRewriteConfig().setStrictness(
                 GreedyRewriteStrictness::ExistingAndNewOps))))
-      signalPassFailure();
+      return signalPassFailure();
+
+    if (VectorUnit::get(target).kind == VectorUnit::RVV)
+      getOperation().walk([](Operation *op) {
+        if (isa<arith::FPToSIOp, arith::FPToUIOp, math::TruncOp>(op))
+          avoidTruncatingConversion(op);
+      });
   }
 };
 } // namespace

@@ -14,77 +14,102 @@ using llvm::formatv;
 
 constexpr const char *kOpening =
     R"(/* Checks a model compiled by qopt on one stored sample, and times it. Link it
-   with the model's object. Without clock(), define {1}_TEST_SECONDS() as a
-   monotonic time in seconds. */
+   with the model's object. A freestanding program defines two functions. */
 
-#include "{0}"
+#include "{2}"
 
+#if __STDC_HOSTED__
 #include <stdio.h>
-#include <string.h>
-
-#ifndef {1}_TEST_SECONDS
 #include <time.h>
-#define {1}_TEST_SECONDS() ((double)clock() / CLOCKS_PER_SEC)
+static void {0}_test_print(const char *text) {{ fputs(text, stdout); }
+static uint32_t {0}_test_microseconds(void) {{
+  return (uint32_t)((uint64_t)clock() * 1000000 / CLOCKS_PER_SEC);
+}
+#else
+void {0}_test_print(const char *text);
+uint32_t {0}_test_microseconds(void);
 #endif
 
 static _Alignas(64) unsigned char arena[{1}_ARENA_BYTES];
 
-/* Integers must be identical. */
-#define COMPARE_INTEGERS(index, size) \
-  failures += report(index, memcmp(output##index, expected##index, size) == 0)
+static void print(const char *before, uint32_t number, const char *after) {{
+  char digits[11], *first = digits + 10;
+  *first = 0;
+  do
+    *--first = (char)('0' + number % 10);
+  while (number /= 10);
+  {0}_test_print(before);
+  {0}_test_print(first);
+  {0}_test_print(after);
+}
 
-/* Sums of floats depend on their order, so these must agree to 60 dB. */
-#define COMPARE_FLOATS(index, type, size)                                \
-  do {{                                                                   \
-    double signal = 0, noise = 0;                                        \
-    for (size_t at = 0; at != size; at += sizeof(type)) {{                \
-      type got, want;                                                    \
-      memcpy(&got, output##index + at, sizeof got);                      \
-      memcpy(&want, expected##index + at, sizeof want);                  \
-      if (want - want == 0)                                              \
-        signal += (double)want * want;                                   \
-      if (got != want && (got == got || want == want))                   \
-        noise += ((double)got - want) * ((double)got - want);            \
-    }                                                                    \
-    failures += report(index, noise <= signal * 1e-6);                   \
+/* Integers must be identical. */
+#define COMPARE_INTEGERS(index, size)                                        \
+  do {{                                                                       \
+    int same = 1;                                                            \
+    for (size_t i = 0; i != size; i++)                                       \
+      same &= output##index.bytes[i] == expected##index.bytes[i];            \
+    print("output ", index, same ? ": ok\n" : ": WRONG\n");                  \
+    failures += !same;                                                       \
   } while (0)
 
-static int report(int index, int matches) {{
-  printf("output %d: %s\n", index, matches ? "ok" : "WRONG");
-  return !matches;
-}
+/* A sum of floats depends on its order, so these must agree to 60 dB. */
+#define COMPARE_FLOATS(index, count)                                         \
+  do {{                                                                       \
+    double signal = 0, noise = 0;                                            \
+    for (size_t i = 0; i != count; i++) {{                                    \
+      double got = output##index.values[i], want = expected##index.values[i]; \
+      if (want - want == 0)                                                  \
+        signal += want * want;                                               \
+      if (got != want && (got == got || want == want))                       \
+        noise += (got - want) * (got - want);                                \
+    }                                                                        \
+    int same = noise <= signal * 1e-6;                                       \
+    print("output ", index, same ? ": ok\n" : ": WRONG\n");                  \
+    failures += !same;                                                       \
+  } while (0)
 )";
 
 constexpr const char *kMain = R"(
 int main(void) {{
-  const void *inputs[] = {{{2}NULL};
-  void *outputs[] = {{{3}NULL};
+  static const void *const inputs[] = {{{1}NULL};
+  static void *const outputs[] = {{{2}NULL};
   int failures = 0;
   if ({0}_init(arena) || {0}_run(inputs, outputs, arena)) {{
-    puts("the model was built for another vector length");
+    {0}_test_print("the model was built for another vector length\n");
     return 1;
   }
-{4}
-  for (long runs = 1;; runs *= 2) {{
-    double start = {1}_TEST_SECONDS(), seconds;
-    for (long run = 0; run < runs; run++)
+{3}
+  for (uint32_t runs = 1;; runs *= 2) {{
+    uint32_t start = {0}_test_microseconds();
+    for (uint32_t run = 0; run < runs; run++)
       {0}_run(inputs, outputs, arena);
-    seconds = {1}_TEST_SECONDS() - start;
-    if (seconds >= 0.25 || runs >= 1L << 24) {{
-      printf("%.2f us for each of %ld runs\n", 1e6 * seconds / runs, runs);
+    uint32_t time = {0}_test_microseconds() - start;
+    if (time >= 200000 || runs >= 1 << 22) {{
+      print("", time / runs, ".");
+      print("", time % runs * 10 / runs, " us for each of ");
+      print("", runs, " runs\n");
       return failures != 0;
     }
   }
 }
 )";
 
-/// Prints the elements of `array` as bytes, since C has no literal for NaN.
-static void printBytes(raw_ostream &os, const Twine &name, const Array &array) {
-  os << "\nstatic _Alignas(8) const unsigned char " << name << "[] = {";
+/// Returns a type that holds `array`. Its values are given as bytes, since C
+/// has no literal for NaN.
+static std::string getUnion(const Array &array) {
+  return formatv(
+      "union {{ unsigned char bytes[{0}]; {1} values[{0} / sizeof({1})]; }",
+      llvm::alignTo(array.getNumBytes() + 1, 8), getCType(array.getType()));
+}
+
+static void printConstant(raw_ostream &os, const Twine &name,
+                          const Array &array) {
+  os << "\nstatic const " << getUnion(array) << " " << name << " = {{";
   for (size_t index : llvm::seq(array.getNumBytes()))
     os << (index % 18 ? "" : "\n  ") << unsigned(uint8_t(array.data()[index]))
        << ",";
-  os << "0};\n";
+  os << "0}};\n";
 }
 
 std::string qopt::createSelfTest(StringRef prefix, StringRef headerName,
@@ -92,24 +117,23 @@ std::string qopt::createSelfTest(StringRef prefix, StringRef headerName,
                                  ArrayRef<Array> outputs) {
   std::string text, inputList, outputList, checks;
   llvm::raw_string_ostream os(text);
-  os << formatv(kOpening, headerName, prefix.upper());
+  os << formatv(kOpening, prefix, prefix.upper(), headerName);
   for (auto [index, array] : llvm::enumerate(inputs)) {
-    printBytes(os, "input" + Twine(index), array);
-    inputList += formatv("input{0}, ", index);
+    printConstant(os, "input" + Twine(index), array);
+    inputList += formatv("&input{0}, ", index);
   }
   for (auto [index, array] : llvm::enumerate(outputs)) {
-    printBytes(os, "expected" + Twine(index), array);
-    os << formatv(
-        "static _Alignas(8) unsigned char output{0}[sizeof expected{0}];\n",
-        index);
-    outputList += formatv("output{0}, ", index);
+    printConstant(os, "expected" + Twine(index), array);
+    os << "static " << getUnion(array) << " output" << index << ";\n";
+    outputList += formatv("&output{0}, ", index);
     if (isFloat(array.getType()) || isComplex(array.getType()))
-      checks += formatv("  COMPARE_FLOATS({0}, {1}, {2});\n", index,
-                        getCType(array.getType()), array.getNumBytes());
+      checks += formatv("  COMPARE_FLOATS({0}, {1});\n", index,
+                        array.getNumElements() *
+                            (isComplex(array.getType()) ? 2 : 1));
     else
       checks += formatv("  COMPARE_INTEGERS({0}, {1});\n", index,
                         array.getNumBytes());
   }
-  os << formatv(kMain, prefix, prefix.upper(), inputList, outputList, checks);
+  os << formatv(kMain, prefix, inputList, outputList, checks);
   return text;
 }

@@ -1,0 +1,31 @@
+// RUN: qopt-opt %s --kernel-set-target=triple=riscv64-linux-gnu | FileCheck %s --check-prefix=RISCV
+// RUN: qopt-opt %s --kernel-set-target="triple=aarch64-linux-gnu cpu=neoverse-n1 features=-dotprod,+i8mm" \
+// RUN:   | FileCheck %s --check-prefix=ARM
+
+// RISCV: #kernel.target<"riscv64-unknown-linux-gnu", "generic-rv64", "{{.*}}+v,{{.*}}+zvl128b
+// ARM: "neoverse-n1", "{{.*}}+i8mm,{{.*}}+neon,{{.*}}-dotprod
+
+// RUN: not qopt-opt %s --kernel-set-target=triple=z80-linux 2>&1 | FileCheck %s --check-prefix=TRIPLE
+// TRIPLE: unknown target 'z80-linux'
+
+// RUN: not qopt-opt %s --kernel-set-target=triple=nvptx64 2>&1 | FileCheck %s --check-prefix=GPU
+// GPU: target 'nvptx64' is not a 32-bit or 64-bit CPU
+
+// RUN: not qopt-opt %s --kernel-set-target="triple=aarch64 cpu=znver4" 2>&1 | FileCheck %s --check-prefix=CPU
+// CPU: unknown CPU 'znver4' for aarch64
+
+// RUN: not qopt-opt %s --kernel-set-target="triple=riscv64 features=+avx2" 2>&1 | FileCheck %s --check-prefix=FEATURE
+// FEATURE: unknown feature 'avx2' for riscv64
+
+// RUN: not qopt-opt %s --kernel-set-target="triple=riscv32 cpu=native" 2>&1 | FileCheck %s --check-prefix=NATIVE
+// NATIVE: CPU 'native' is the host's
+
+// LLVM itself would abort on these.
+// RUN: not qopt-opt %s --kernel-set-target="triple=riscv64 cpu=sifive-e31" 2>&1 | FileCheck %s --check-prefix=WIDTH
+// RUN: not qopt-opt %s --kernel-set-target="triple=x86_64 cpu=i486" 2>&1 | FileCheck %s --check-prefix=WIDTH
+// WIDTH: needs the feature '64bit'
+
+// RUN: not qopt-opt %s --kernel-set-target="triple=riscv64 features=+zfinx" 2>&1 | FileCheck %s --check-prefix=CLASH
+// CLASH: 'f' and 'zfinx' extensions are incompatible
+
+module {}
