@@ -3,9 +3,11 @@ add_qopt_library(QOptDriver
   Compile.cpp
   Driver.cpp
   Inspect.cpp
+  Quantize.cpp
   Run.cpp
 
   LINK_LIBS
+  QOptAccuracy
   QOptCodegen
   QOptData
   QOptTFLite)

@@ -1,1 +1,6 @@
-add_qopt_library(QOptNumerics FixedPoint.cpp QParam.cpp RescaleSearch.cpp)
+add_qopt_library(QOptNumerics
+  FixedPoint.cpp
+  Floats.cpp
+  Histogram.cpp
+  QParam.cpp
+  RescaleSearch.cpp)

@@ -78,6 +78,21 @@ Value qopt::replaceCodes(OpBuilder &builder, Value old, Type elementType,
                                       : pack(uint64_t{UINT64_MAX}));
 }
 
+Value qopt::createVector(OpBuilder &builder, Location loc,
+                         ArrayRef<float> values) {
+  auto type = RankedTensorType::get(std::ssize(values), builder.getF32Type());
+  return ConstantOp::create(builder, loc, DenseElementsAttr::get(type, values));
+}
+
+LogicalResult qopt::replaceBias(OpBuilder &builder, WeightedOpInterface layer,
+                                ArrayRef<float> values) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(layer);
+  OpOperand *bias = layer.getBiasOperand();
+  return layer.assignBias(bias ? replaceReals(builder, bias->get(), values)
+                               : createVector(builder, layer.getLoc(), values));
+}
+
 void qopt::eraseDeadOps(func::FuncOp function) {
   for (Block &block : function.getBody())
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))

@@ -113,12 +113,6 @@ static std::optional<Affine> matchAffine(OpType op) {
   return affine;
 }
 
-static Value createVector(OpBuilder &builder, Location loc,
-                          ArrayRef<float> values) {
-  auto type = RankedTensorType::get(std::ssize(values), builder.getF32Type());
-  return ConstantOp::create(builder, loc, DenseElementsAttr::get(type, values));
-}
-
 namespace {
 
 struct FuseActivation : OpInterfaceRewritePattern<ActivationOpInterface> {
@@ -225,10 +219,7 @@ struct FoldAffineIntoLayer : OpRewritePattern<OpType> {
         bias ? readReals(bias->get()) : std::vector<float>(shape[axis]);
     for (auto [c, value] : llvm::enumerate(shifts))
       value = value * scaleOf(c) + affine.shift[c % affine.shift.size()];
-    rewriter.setInsertionPoint(layer);
-    if (failed(layer.assignBias(
-            bias ? replaceReals(rewriter, bias->get(), shifts)
-                 : createVector(rewriter, layer.getLoc(), shifts))))
+    if (failed(replaceBias(rewriter, layer, shifts)))
       return failure();
     if (!isScaled)
       return success();

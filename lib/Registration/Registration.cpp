@@ -2,6 +2,7 @@
 
 #include "qopt/Registration.h"
 
+#include "qopt/Accuracy/Passes.h"
 #include "qopt/Codegen/Conv/Passes.h"
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Conversion/Passes.h"
@@ -33,6 +34,7 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
 void qopt::registerAllPasses() {
   registerTransformsPasses();
   registerQuantizerPasses();
+  registerAccuracyPasses();
   registerQOptShapePasses();
   registerQOptTFLitePasses();
   registerQOptConversionPasses();

@@ -1,8 +1,10 @@
 add_qopt_tool(qopt
   Bench.cpp
   Command.cpp
+  Compare.cpp
   Compile.cpp
   Inspect.cpp
+  Quantize.cpp
   Run.cpp
   qopt.cpp
 

@@ -1,6 +1,6 @@
 //===- Compile.cpp - qopt compile -----------------------------------------===//
 
-#include "Command.h"
+#include "Quantize.h"
 
 #include "qopt/Driver/Compile.h"
 
@@ -16,12 +16,21 @@ struct CompileCommand : Command {
     OwningOpRef<ModuleOp> model = loadModel(context, path);
     if (!model)
       return failure();
+    std::map<std::string, std::string> files;
+    FailureOr<QuantizeResult> result = QuantizeResult();
+    if (quantizeFlags.isRequested())
+      result = quantizeFlags.run(*model, flags.get().inputShapes, files);
     // The path is copied, since linking resets the flags.
-    return compileToFile(*model, flags.get(), std::string(output), selfTest);
+    if (failed(result) || failed(compileToFile(*model, flags.get(),
+                                               std::string(output), selfTest)))
+      return failure();
+    result->printSummary(llvm::outs());
+    return writeAll(context, files);
   }
 
   ModelArgument path{*this};
   CompileFlags flags{*this};
+  QuantizeFlags quantizeFlags{*this};
   cl::opt<std::string> output{
       "o", cl::sub(*this), cl::Required, cl::value_desc("file"),
       cl::desc(

@@ -5,7 +5,7 @@
 
 #include "qopt/Codegen/Interface.h"
 #include "qopt/Codegen/Options.h"
-#include "qopt/Format/NumPy.h"
+#include "qopt/Format/Samples.h"
 
 namespace mlir::qopt {
 
@@ -25,9 +25,6 @@ struct RunOptions {
   /// The vector length of an emulated RISC-V CPU; 0 for the least allowed.
   unsigned vectorBits = 0;
 };
-
-using OpenSamples = function_ref<llvm::Expected<std::unique_ptr<SampleSource>>(
-    ArrayRef<TensorSpec> inputs)>;
 
 /// Runs the samples in order, keeping the model's state between them; under
 /// QEMU if the target is foreign. The first axis of each result counts them.

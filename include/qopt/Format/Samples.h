@@ -7,6 +7,11 @@
 
 namespace mlir::qopt {
 
+/// Supplies the samples for a model, once its inputs are known.
+using OpenSamples =
+    llvm::function_ref<llvm::Expected<std::unique_ptr<SampleSource>>(
+        llvm::ArrayRef<TensorSpec> inputs)>;
+
 /// How the pixels of an image, from 0 to 255, become the values of an input.
 struct ImageOptions {
   /// Each value is (pixel - mean) / deviation. Both lists have one entry, or

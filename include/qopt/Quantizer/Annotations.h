@@ -54,6 +54,11 @@ Value replaceReals(OpBuilder &builder, Value old, ArrayRef<float> values);
 Value replaceCodes(OpBuilder &builder, Value old, Type elementType,
                    function_ref<int64_t(int64_t index)> getCode);
 
+/// Gives `layer` a constant bias. Fails if it cannot have one.
+LogicalResult replaceBias(OpBuilder &builder, WeightedOpInterface layer,
+                          ArrayRef<float> values);
+Value createVector(OpBuilder &builder, Location loc, ArrayRef<float> values);
+
 /// Erases the ops of `function` that have no use and no effect.
 void eraseDeadOps(func::FuncOp function);
 

@@ -1,0 +1,122 @@
+//===- Stepper.h - Running a model one op at a time -------------*- C++ -*-===//
+
+#ifndef QOPT_CALIBRATION_STEPPER_H
+#define QOPT_CALIBRATION_STEPPER_H
+
+#include "qopt/Codegen/Executable.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::qopt {
+
+/// The compiled code of one op.
+struct StepCode {
+  std::shared_ptr<Executable> executable;
+  size_t signature = 0;
+};
+
+/// Compiled ops by kind, types and constants: equal ops are compiled once, also
+/// across models.
+using StepCache = DenseMap<Attribute, StepCode>;
+
+/// One run's tensors. Each thread needs its own.
+struct Frame {
+  /// Where each slot's tensor lies.
+  std::vector<char *> tensors;
+  /// What the model keeps between runs.
+  std::vector<char> state;
+  Array storage;
+  Array arena;
+};
+
+/// A function whose ops are compiled separately, so that a caller can read or
+/// change any tensor between them. The tensors are numbered slots.
+class Stepper {
+public:
+  struct Step {
+    Operation *op;
+    /// The slots of the operands that are not constants, and their numbers.
+    SmallVector<unsigned, 2> inputs;
+    SmallVector<unsigned, 2> operandNumbers;
+    SmallVector<unsigned, 1> outputs;
+    bool isStateful = false;
+    StepCode code;
+  };
+
+  struct Slot {
+    Value value;
+    TensorSpec spec;
+    /// The number of the step that writes it; none for an input.
+    std::optional<size_t> producer;
+    /// The number of the last step that needs it; for an output, one past all.
+    size_t lastUse = 0;
+  };
+
+  /// Fixes the shapes and compiles nothing, which is enough to describe slots.
+  static FailureOr<Stepper> plan(func::FuncOp function,
+                                 ArrayRef<std::string> inputShapes);
+  LogicalResult compile(StepCache &cache);
+  /// Compiles step `index` as its op is now, after a change of its constants.
+  FailureOr<Step> recompile(size_t index) const;
+
+  func::FuncOp getFunction() const { return function; }
+  ArrayRef<Step> getSteps() const { return steps; }
+  /// The function's arguments come first.
+  ArrayRef<Slot> getSlots() const { return slots; }
+  std::optional<unsigned> findSlot(Value value) const;
+  ArrayRef<TensorSpec> getInputs() const { return inputs; }
+  /// The slot of each result of the function; none for a constant.
+  ArrayRef<std::optional<unsigned>> getOutputs() const { return outputs; }
+  bool isStateful() const { return !initialState.empty(); }
+
+  size_t getSize(unsigned slot) const {
+    return countElements(slots[slot].spec.shape);
+  }
+  bool holdsFloats(unsigned slot) const {
+    return slots[slot].spec.type == ElementType::Float32;
+  }
+  MutableArrayRef<float> getFloats(const Frame &frame, unsigned slot) const {
+    return {reinterpret_cast<float *>(frame.tensors[slot]), getSize(slot)};
+  }
+  Array getArray(const Frame &frame, unsigned slot) const;
+
+  /// Which tensors a frame has room for: all, those that a later step needs, or
+  /// none, for a caller that points `tensors` at its own memory.
+  enum class Storage { All, Live, None };
+  Frame createFrame(Storage storage) const;
+  void resetState(Frame &frame) const { frame.state = initialState; }
+
+  void setInputs(Frame &frame, ArrayRef<Array> sample) const;
+  /// Runs `step` on `operands`, or else on its inputs in `frame`.
+  void run(const Step &step, Frame &frame,
+           ArrayRef<char *> operands = {}) const;
+  /// Runs the whole function, and calls `observe` as each slot is written.
+  void run(Frame &frame, ArrayRef<Array> sample,
+           function_ref<void(unsigned slot)> observe = nullptr) const;
+
+  /// Returns the multiply-accumulates of a step, or 0 if it is no contraction.
+  int64_t countMacs(const Step &step) const;
+  /// Estimates the time of a step in float, in units of a multiply-accumulate.
+  double estimateWork(const Step &step) const;
+  double estimateWork() const;
+
+private:
+  FailureOr<std::shared_ptr<Executable>>
+  compileTogether(ArrayRef<const Step *> batch) const;
+  Attribute getCacheKey(const Step &step) const;
+
+  func::FuncOp function;
+  /// A copy with static shapes, which supplies types and folded constants.
+  OwningOpRef<ModuleOp> fixed;
+  DenseMap<Value, Value> fixedValues;
+  DenseMap<Value, unsigned> slotNumbers;
+  std::vector<Slot> slots;
+  std::vector<Step> steps;
+  std::vector<TensorSpec> inputs;
+  std::vector<std::optional<unsigned>> outputs;
+  std::vector<char> initialState;
+};
+
+} // namespace mlir::qopt
+
+#endif // QOPT_CALIBRATION_STEPPER_H

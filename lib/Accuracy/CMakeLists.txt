@@ -1,0 +1,32 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+
+# The report's page becomes a string literal.
+file(READ Report.html page)
+file(CONFIGURE OUTPUT Report.html.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Report.html)
+
+add_qopt_library(QOptAccuracy
+  Boundaries.cpp
+  Channels.cpp
+  Clip.cpp
+  Compare.cpp
+  Equalize.cpp
+  Experiment.cpp
+  Fields.cpp
+  LayerFit.cpp
+  Passes.cpp
+  Patches.cpp
+  Print.cpp
+  Recover.cpp
+  Trim.cpp
+  Widen.cpp
+
+  LINK_LIBS
+  QOptCalibration
+  QOptData)
+target_include_directories(QOptAccuracy PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(QOptAccuracy SYSTEM PRIVATE ${EIGEN3_INCLUDE_DIRS})
+
+# Eigen is many times slower unless it is fully inlined.
+set_source_files_properties(LayerFit.cpp PROPERTIES
+  COMPILE_OPTIONS "-O2;-DEIGEN_NO_DEBUG" SKIP_PRECOMPILE_HEADERS ON)

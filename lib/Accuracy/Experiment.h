@@ -1,0 +1,117 @@
+//===- Experiment.h - What rounding does to the outputs --------*- C++ -*-===//
+
+#ifndef QOPT_LIB_ACCURACY_EXPERIMENT_H
+#define QOPT_LIB_ACCURACY_EXPERIMENT_H
+
+// The effect of a choice is measured on the float model, by rounding tensors
+// between its steps. No choice then costs a compilation.
+
+#include "Fields.h"
+
+#include "qopt/Calibration/Workbench.h"
+#include "qopt/Numerics/Floats.h"
+#include "qopt/Quantizer/Annotations.h"
+
+namespace mlir::qopt {
+
+Rounding getRounding(QType type);
+
+/// What is done to one tensor.
+struct Disturbance {
+  unsigned slot = 0;
+  Rounding rounding;
+  /// The deviation of noise to add to each channel first. Values that lie on a
+  /// bound of the rounding stay there.
+  ArrayRef<float> noise;
+
+  void apply(ArrayRef<float> from, float *to, size_t seed) const;
+};
+
+/// Disturbances that are tried together, in the order of their slots.
+using Trial = SmallVector<Disturbance, 1>;
+
+/// Runs steps as their planned types would round them.
+class RoundedRun {
+public:
+  /// `weightNoise` may give a layer's noise, which must outlive this object.
+  RoundedRun(const Stepper &stepper,
+             function_ref<ArrayRef<float>(size_t step)> weightNoise = nullptr);
+
+  /// Returns input number `index` of a step as the step reads it. `buffer`
+  /// holds it if it is not the tensor in `frame`.
+  ArrayRef<float> readInput(size_t step, size_t index, const Frame &frame,
+                            std::vector<float> &buffer) const;
+  /// Runs `code`, which is step number `step` or a recompilation of it.
+  void run(size_t step, const Stepper::Step &code, Frame &frame,
+           size_t seed) const;
+
+private:
+  const Stepper &stepper;
+  std::vector<SmallVector<std::optional<Rounding>, 2>> inputs;
+  std::vector<Trial> outputs;
+};
+
+/// Sites are tensors that get rounded, and the unit whose effect is measured.
+struct SiteGroup {
+  Trial roundings;
+  /// The noise that it alone causes in each field, over the field's signal.
+  std::vector<double> noise;
+};
+
+class Experiment {
+public:
+  /// Plans the function's qparams, and compiles it.
+  static FailureOr<Experiment> create(func::FuncOp function, Workbench &bench,
+                                      const Scheme &scheme);
+
+  /// Returns how many of `available` samples may each be run `runs` times.
+  size_t afford(double runs, size_t least, size_t available) const;
+
+  /// Returns the errors that each trial causes on its own.
+  FailureOr<std::vector<FieldErrors>> tryEach(StringRef stage,
+                                              ArrayRef<Trial> trials,
+                                              ArrayRef<size_t> samples) const;
+
+  /// Returns the errors of `rounded` on the held-out samples.
+  FailureOr<FieldErrors> simulate(const RoundedRun &rounded);
+  /// Likewise for the real integer model that the present plan gives.
+  FailureOr<FieldErrors> measure();
+
+  /// Returns the moments of every float slot.
+  FailureOr<std::vector<ChannelMoments>>
+  measureChannels(ArrayRef<size_t> samples) const;
+
+  /// Returns the 8-bit type that a slot's values are first rounded to, or null.
+  QType getSiteType(unsigned slot) const;
+  /// Measures the effect of each site; of neighbours together if there are
+  /// many.
+  FailureOr<std::vector<SiteGroup>> measureSites() const;
+
+  Workbench &bench;
+  const Scheme &scheme;
+  Stepper stepper;
+  Fields fields;
+  /// The samples that choices are fitted to, and those they are checked on.
+  std::vector<size_t> fit, heldOut;
+
+private:
+  Experiment(Workbench &bench, const Scheme &scheme, Stepper stepper);
+
+  /// Compares the outputs that `compute` gives for each held-out sample.
+  FailureOr<FieldErrors>
+  compareHeldOut(const Stepper &model,
+                 function_ref<void(Frame &, const Sample &, size_t)> compute);
+
+  /// The float model's outputs for each held-out sample.
+  std::vector<Sample> references;
+};
+
+/// Returns the noise of each field over its signal.
+std::vector<double> getRelativeNoise(const FieldErrors &errors);
+
+/// Recovers the weights of the experiment's function for its present plan.
+LogicalResult recoverWeights(const Experiment &experiment);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_LIB_ACCURACY_EXPERIMENT_H

@@ -1,0 +1,44 @@
+//===- LayerFit.h - Weights and biases fitted to a layer's data -*- C++ -*-===//
+
+#ifndef QOPT_LIB_ACCURACY_LAYERFIT_H
+#define QOPT_LIB_ACCURACY_LAYERFIT_H
+
+#include "qopt/Numerics/QParam.h"
+
+#include "llvm/ADT/ArrayRef.h"
+
+#include <vector>
+
+namespace mlir::qopt {
+
+/// A product of a matrix of weights with rows of inputs. All are row-major.
+struct LayerProblem {
+  /// A row of weights, a bias and a qparam for each result.
+  std::vector<float> weights, bias;
+  std::vector<QParam> qparams;
+  Encoding encoding;
+  /// The weights are already on their grids, and are to stay.
+  bool keepsWeights = false;
+  /// The activation's bounds.
+  Interval bounds;
+
+  /// The inputs in the float model, and as the quantized layers before give
+  /// them. The first `fitRows` are fitted to, and the rest are held out.
+  llvm::ArrayRef<float> exact, rounded;
+  size_t fitRows = 0;
+};
+
+struct LayerSolution {
+  std::vector<int32_t> codes;
+  std::vector<float> bias;
+  /// The squared error of the results on the held-out rows.
+  double error = 0;
+};
+
+/// Returns the codes and biases with which the rounded inputs best give the
+/// exact results. Plain rounding is among the candidates.
+LayerSolution fitLayer(const LayerProblem &problem);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_LIB_ACCURACY_LAYERFIT_H

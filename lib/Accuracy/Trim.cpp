@@ -1,0 +1,131 @@
+//===- Trim.cpp - Ranges that later ops make irrelevant -------------------===//
+
+#include "qopt/Accuracy/Improve.h"
+#include "qopt/Dialect/QOpt/IR/MathOps.h"
+#include "qopt/Dialect/QOpt/IR/NNOps.h"
+#include "qopt/Quantizer/Annotations.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Beyond these, not even a 16-bit result changes.
+static constexpr Interval kLogisticDomain{-11.1, 11.1};
+static constexpr Interval kTanhDomain{-5.9, 5.9};
+
+/// A mean may choose its own scale, where an average pool keeps its input's and
+/// so spends its codes on a range that averages never reach.
+static void replaceGlobalPool(AveragePool2DOp pool) {
+  ArrayRef<int64_t> input = getShape(pool.getInput()), result = getShape(pool);
+  if (pool.getActivation() != Activation::None || result[1] != 1 ||
+      result[2] != 1 || pool.getWindow() != input.slice(1, 2))
+    return;
+  OpBuilder builder(pool);
+  auto mean =
+      MeanOp::create(builder, pool.getLoc(), pool.getType(), pool.getInput(),
+                     createInts(builder, pool.getLoc(), {1, 2}),
+                     /*keep_dims=*/true);
+  for (NamedAttribute attribute : pool->getAttrs())
+    if (attribute.getNameDialect())
+      mean->setAttr(attribute.getName(), attribute.getValue());
+  pool.replaceAllUsesWith(mean.getResult());
+  pool.erase();
+}
+
+/// Returns the values of its operand that a softmax tells apart.
+static Interval getDomain(SoftmaxOp softmax) {
+  auto peak = softmax->getAttrOfType<FloatAttr>(kLowestPeakAttr);
+  int64_t width = getShape(softmax).empty() ? 1 : getShape(softmax).back();
+  if (!peak || !(softmax.getBeta() > 0))
+    return Interval::everything();
+  // All logits this far below the peak together get less than half a code.
+  double depth =
+      std::log(512.0 * (ShapedType::isDynamic(width) ? 4096 : width));
+  return {peak.getValueAsDouble() - depth / softmax.getBeta(),
+          Interval::kInfinity};
+}
+
+/// Returns whether clamping the operands of `op` clamps its results alike.
+static bool commutesWithClamps(Operation *op) {
+  return isPropagating(op) && !isa<AveragePool2DOp, ResizeBilinearOp>(op);
+}
+
+/// Returns whether `mask` is added to form logits that are `relevant` from some
+/// lower bound on, and if so raises it to what still sinks any logit below
+/// that.
+static bool liftMask(AddOp add, OpOperand &mask, Interval relevant) {
+  Interval other = getRange(add->getOperand(1 - mask.getOperandNumber()));
+  if (!other.isFinite() || !isReal(mask.get()))
+    return false;
+  double floor = relevant.min - 2 * std::max(other.max, 0.0);
+  if (getConstant(mask.get())) {
+    std::vector<float> values = readReals(mask.get());
+    if (llvm::none_of(values, [&](float value) { return value < 4 * floor; }))
+      return false;
+    for (float &value : values)
+      value = std::max<float>(value, floor);
+    OpBuilder builder(add);
+    mask.set(replaceReals(builder, mask.get(), values));
+    return true;
+  }
+  if (!hasSentinel(mask.get()) || !mask.get().hasOneUse())
+    return false;
+  // Its producer stays in float, and the sentinel saturates when quantized.
+  if (Operation *producer = mask.get().getDefiningOp())
+    setPrecision(producer, Precision::Float32);
+  setRange(mask.get(), {floor, std::max(getRange(mask.get()).max, floor)});
+  setSentinel(mask.get(), false);
+  return true;
+}
+
+void qopt::trimRanges(func::FuncOp function, const Scheme &scheme) {
+  if (scheme.getTie(TieKind::Kernel) != Tie::None)
+    for (auto pool :
+         llvm::make_early_inc_range(function.getOps<AveragePool2DOp>()))
+      replaceGlobalPool(pool);
+
+  // Clamping a value to its relevant range changes no output.
+  DenseMap<Value, Interval> relevant;
+  auto getDomainOf = [&](Operation *user) {
+    if (auto softmax = dyn_cast<SoftmaxOp>(user))
+      return getDomain(softmax);
+    if (isa<LogisticOp, TanhOp>(user))
+      return isa<TanhOp>(user) ? kTanhDomain : kLogisticDomain;
+    if (auto activation = dyn_cast<ActivationOpInterface>(user))
+      return getBounds(activation.getActivationKind());
+    Interval domain =
+        commutesWithClamps(user) ? Interval() : Interval::everything();
+    for (Value result : user->getResults())
+      domain = domain.hull(relevant.lookup_or(result, Interval::everything()));
+    return domain;
+  };
+  auto trim = [&](Value value) {
+    Interval domain;
+    if (!isActivation(value))
+      return;
+    for (Operation *user : value.getUsers())
+      domain = domain.hull(getDomainOf(user));
+    relevant[value] = domain;
+    Interval range = getRange(value);
+    if (domain.empty() || range.empty())
+      return;
+    if (hasSentinel(value) && std::isfinite(domain.min) && domain.min > -1e3 &&
+        range.max < 1e3) {
+      // What saturates must still land where it no longer matters.
+      range.min = std::min(range.min, domain.min);
+      setSentinel(value, false);
+    }
+    setRange(value, range.clampedTo(domain));
+  };
+
+  for (Operation &op : llvm::reverse(function.front())) {
+    bool wasMasked = op.hasAttr(kSentinelAttr);
+    llvm::for_each(op.getResults(), trim);
+    auto add = dyn_cast<AddOp>(op);
+    if (add && wasMasked && !hasSentinel(add) &&
+        !liftMask(add, add.getRhsMutable(), relevant.at(add)) &&
+        !liftMask(add, add.getLhsMutable(), relevant.at(add)))
+      setSentinel(add, true);
+  }
+  llvm::for_each(function.getArguments(), trim);
+  eraseDeadOps(function);
+}

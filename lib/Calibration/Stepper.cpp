@@ -1,0 +1,306 @@
+//===- Stepper.cpp - Running a model one op at a time ---------------------===//
+
+#include "qopt/Calibration/Stepper.h"
+
+#include "qopt/Dialect/QOpt/IR/ControlOps.h"
+#include "qopt/Dialect/QOpt/IR/MultiplyAdds.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
+#include "qopt/Quantizer/Annotations.h"
+
+#include "mlir/IR/IRMapping.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Moving an element through memory costs about this many multiply-accumulates.
+static constexpr double kWorkPerElement = 8;
+
+static size_t countBytes(const TensorSpec &spec) {
+  return countElements(spec.shape) * getByteWidth(spec.type);
+}
+
+/// Returns a module in which `function` is the only public one, and returns
+/// `values` too. Whatever fixing shapes does to them then shows in its results.
+static OwningOpRef<ModuleOp> cloneExposing(func::FuncOp function,
+                                           ArrayRef<Value> values) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(function.getLoc());
+  OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
+  IRMapping mapping;
+  auto copy = cast<func::FuncOp>(builder.clone(*function, mapping));
+  copy.setPublic();
+  copy.removeResAttrsAttr();
+  copy.front().getTerminator()->setOperands(llvm::map_to_vector(
+      values, [&](Value value) { return mapping.lookup(value); }));
+  updateSignature(copy);
+  for (Operation &op : *function->getBlock())
+    if (auto other = dyn_cast<func::FuncOp>(op); !other || !other.isPublic())
+      if (&op != function)
+        builder.clone(op);
+  return module;
+}
+
+FailureOr<Stepper> Stepper::plan(func::FuncOp function,
+                                 ArrayRef<std::string> inputShapes) {
+  SmallVector<Value> values(function.getArguments());
+  for (Operation &op : function.getOps())
+    if (!isa<ConstantOp>(op))
+      llvm::append_range(values, op.getResults());
+
+  Stepper stepper;
+  stepper.function = function;
+  stepper.fixed = cloneExposing(function, values);
+  if (failed(fixShapes(*stepper.fixed, inputShapes)))
+    return failure();
+  FailureOr<std::vector<Signature>> signatures =
+      describeSignatures(*stepper.fixed);
+  if (failed(signatures))
+    return failure();
+  stepper.inputs = signatures->front().inputs;
+
+  auto copy = *stepper.fixed->getOps<func::FuncOp>().begin();
+  for (auto [value, fixedValue, spec] :
+       llvm::zip_equal(values, copy.front().getTerminator()->getOperands(),
+                       signatures->front().outputs)) {
+    stepper.fixedValues[value] = fixedValue;
+    // Shape arithmetic needs no slot, but every real value needs a range.
+    if (getConstant(fixedValue) && !isReal(value) &&
+        llvm::all_of(value.getDefiningOp()->getResults(),
+                     std::not_fn(isReal)) &&
+        value.getDefiningOp()->getNumResults() == 1)
+      continue;
+    stepper.slotNumbers[value] = stepper.slots.size();
+    stepper.slots.push_back({value, spec, std::nullopt});
+  }
+
+  for (Operation &op : function.front().without_terminator()) {
+    Step step{&op, {}, {}, {}, !isMemoryEffectFree(&op), {}};
+    for (Value result : op.getResults())
+      if (std::optional<unsigned> slot = stepper.findSlot(result))
+        step.outputs.push_back(*slot);
+    if (isa<CallOnceOp>(op) || (step.outputs.empty() && !step.isStateful))
+      continue;
+    for (OpOperand &use : op.getOpOperands()) {
+      std::optional<unsigned> slot = stepper.findSlot(use.get());
+      if (!slot ||
+          (!isReal(use.get()) && getConstant(stepper.fixedValues[use.get()])))
+        continue;
+      step.inputs.push_back(*slot);
+      step.operandNumbers.push_back(use.getOperandNumber());
+    }
+    for (unsigned slot : step.outputs)
+      stepper.slots[slot].producer = stepper.steps.size();
+    for (unsigned slot : llvm::concat<unsigned>(step.inputs, step.outputs))
+      stepper.slots[slot].lastUse = stepper.steps.size();
+    stepper.steps.push_back(std::move(step));
+  }
+  for (Value value : function.front().getTerminator()->getOperands())
+    if (auto slot = stepper.outputs.emplace_back(stepper.findSlot(value)))
+      stepper.slots[*slot].lastUse = stepper.steps.size();
+  return stepper;
+}
+
+std::optional<unsigned> Stepper::findSlot(Value value) const {
+  auto found = slotNumbers.find(value);
+  return found == slotNumbers.end() ? std::nullopt
+                                    : std::optional(found->second);
+}
+
+Attribute Stepper::getCacheKey(const Step &step) const {
+  Operation *op = step.op;
+  if (step.isStateful || op->getNumRegions() > 0)
+    return nullptr;
+  SmallVector<Attribute> parts{op->getName().getIdentifier(),
+                               op->getPropertiesAsAttribute()};
+  llvm::erase(parts, nullptr);
+  for (NamedAttribute attribute : op->getAttrs())
+    if (!attribute.getNameDialect())
+      parts.append({attribute.getName(), attribute.getValue()});
+  for (auto [number, operand] : llvm::enumerate(op->getOperands())) {
+    Value value = fixedValues.lookup_or(operand, operand);
+    parts.push_back(TypeAttr::get(value.getType()));
+    if (!llvm::is_contained(step.operandNumbers, number))
+      parts.push_back(getConstant(value));
+  }
+  for (Value result : op->getResults())
+    parts.push_back(TypeAttr::get(fixedValues.at(result).getType()));
+  return ArrayAttr::get(op->getContext(), parts);
+}
+
+FailureOr<std::shared_ptr<Executable>>
+Stepper::compileTogether(ArrayRef<const Step *> batch) const {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(function->getLoc());
+  OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
+  if (llvm::any_of(batch, [](const Step *step) { return step->isStateful; }))
+    for (VariableOp variable : fixed.get().getOps<VariableOp>())
+      builder.clone(*variable);
+
+  for (auto [index, step] : llvm::enumerate(batch)) {
+    Location loc = step->op->getLoc();
+    builder.setInsertionPointToEnd(module->getBody());
+    auto single =
+        func::FuncOp::create(builder, loc, "qopt.step" + llvm::utostr(index),
+                             builder.getFunctionType({}, {}));
+    Block *body = single.addEntryBlock();
+    builder.setInsertionPointToEnd(body);
+    SmallVector<Value> operands;
+    for (auto [number, operand] : llvm::enumerate(step->op->getOperands())) {
+      Value value = fixedValues.lookup_or(operand, operand);
+      operands.push_back(llvm::is_contained(step->operandNumbers, number)
+                             ? Value(body->addArgument(value.getType(), loc))
+                             : ConstantOp::create(builder, loc, value.getType(),
+                                                  getConstant(value)));
+    }
+    Operation *op = builder.clone(*step->op);
+    op->setOperands(operands);
+    for (auto [result, original] :
+         llvm::zip_equal(op->getResults(), step->op->getResults()))
+      result.setType(fixedValues.at(original).getType());
+    func::ReturnOp::create(builder, loc, op->getResults());
+    updateSignature(single);
+  }
+  FailureOr<std::unique_ptr<Executable>> executable =
+      Executable::compile(*module);
+  if (failed(executable))
+    return failure();
+  return std::shared_ptr(std::move(*executable));
+}
+
+LogicalResult Stepper::compile(StepCache &cache) {
+  SmallVector<const Step *> batch;
+  SmallVector<std::pair<Step *, size_t>> waiting;
+  DenseMap<Attribute, size_t> positions;
+  for (Step &step : steps) {
+    Attribute key = getCacheKey(step);
+    if (key && cache.contains(key)) {
+      step.code = cache.at(key);
+      continue;
+    }
+    size_t position =
+        key ? positions.try_emplace(key, batch.size()).first->second
+            : batch.size();
+    if (position == batch.size())
+      batch.push_back(&step);
+    waiting.emplace_back(&step, position);
+  }
+  if (batch.empty())
+    return success();
+
+  FailureOr<std::shared_ptr<Executable>> executable = compileTogether(batch);
+  if (failed(executable))
+    return failure();
+  for (auto [step, position] : waiting)
+    step->code = {*executable, position};
+  for (auto [key, position] : positions)
+    cache[key] = {*executable, position};
+  Array arena = (*executable)->createArena();
+  initialState.assign(arena.data(),
+                      arena.data() + (*executable)->getInterface().stateBytes);
+  return success();
+}
+
+FailureOr<Stepper::Step> Stepper::recompile(size_t index) const {
+  Step step = steps[index];
+  FailureOr<std::shared_ptr<Executable>> executable = compileTogether(&step);
+  if (failed(executable))
+    return failure();
+  step.code = {*executable, 0};
+  return step;
+}
+
+Array Stepper::getArray(const Frame &frame, unsigned slot) const {
+  return Array::borrow(slots[slot].spec.type, slots[slot].spec.shape,
+                       frame.tensors[slot]);
+}
+
+Frame Stepper::createFrame(Storage storage) const {
+  Frame frame;
+  frame.state = initialState;
+  frame.tensors.resize(slots.size());
+  if (storage == Storage::None)
+    return frame;
+
+  // A tensor takes the smallest free buffer that holds it.
+  std::vector<size_t> offsets(slots.size());
+  std::multimap<size_t, size_t> freeBySize;
+  std::multimap<size_t, std::pair<size_t, size_t>> busyUntil;
+  size_t total = 0;
+  for (auto [slot, offset] : llvm::zip_equal(slots, offsets)) {
+    while (storage == Storage::Live && slot.producer && !busyUntil.empty() &&
+           busyUntil.begin()->first < *slot.producer)
+      freeBySize.insert(busyUntil.extract(busyUntil.begin()).mapped());
+    size_t size = llvm::alignTo(countBytes(slot.spec), 64);
+    if (auto fit = freeBySize.lower_bound(size); fit != freeBySize.end()) {
+      std::tie(size, offset) = *fit;
+      freeBySize.erase(fit);
+    } else {
+      offset = std::exchange(total, total + size);
+    }
+    busyUntil.insert({slot.lastUse, {size, offset}});
+  }
+  frame.storage = Array(ElementType::UInt8, static_cast<int64_t>(total));
+  for (auto [tensor, offset] : llvm::zip_equal(frame.tensors, offsets))
+    tensor = frame.storage.data() + offset;
+  return frame;
+}
+
+void Stepper::setInputs(Frame &frame, ArrayRef<Array> sample) const {
+  for (auto [slot, array] : llvm::enumerate(sample))
+    std::copy_n(array.data(), array.getNumBytes(), frame.tensors[slot]);
+}
+
+void Stepper::run(const Step &step, Frame &frame,
+                  ArrayRef<char *> operands) const {
+  const Executable &executable = *step.code.executable;
+  int64_t arenaBytes = executable.getInterface().arenaBytes;
+  if (frame.arena.getNumElements() < arenaBytes)
+    frame.arena = Array(ElementType::UInt8, arenaBytes);
+  SmallVector<void *> from(operands), to;
+  if (operands.empty())
+    for (unsigned slot : step.inputs)
+      from.push_back(frame.tensors[slot]);
+  for (unsigned slot : step.outputs)
+    to.push_back(frame.tensors[slot]);
+
+  if (step.isStateful)
+    llvm::copy(frame.state, frame.arena.data());
+  executable.run(from.data(), to.data(), frame.arena.data(), nullptr,
+                 step.code.signature);
+  if (step.isStateful)
+    std::copy_n(frame.arena.data(), frame.state.size(), frame.state.data());
+}
+
+void Stepper::run(Frame &frame, ArrayRef<Array> sample,
+                  function_ref<void(unsigned)> observe) const {
+  setInputs(frame, sample);
+  for (unsigned slot = 0; observe && slot < sample.size(); ++slot)
+    observe(slot);
+  for (const Step &step : steps) {
+    run(step, frame);
+    if (observe)
+      llvm::for_each(step.outputs, observe);
+  }
+}
+
+int64_t Stepper::countMacs(const Step &step) const {
+  Operation *op = step.outputs.empty()
+                      ? nullptr
+                      : fixedValues.at(step.op->getResult(0)).getDefiningOp();
+  return op && op->getName() == step.op->getName() ? countMultiplyAdds(op) : 0;
+}
+
+double Stepper::estimateWork(const Step &step) const {
+  double work = static_cast<double>(countMacs(step));
+  for (unsigned slot : llvm::concat<const unsigned>(step.inputs, step.outputs))
+    work += kWorkPerElement * static_cast<double>(getSize(slot));
+  return work;
+}
+
+double Stepper::estimateWork() const {
+  // Each step also costs a call.
+  double work = 0;
+  for (const Step &step : steps)
+    work += estimateWork(step) + 2000;
+  return work;
+}
