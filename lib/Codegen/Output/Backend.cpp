@@ -11,6 +11,7 @@
 #include "llvm/IR/OptBisect.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/IPO/GlobalDCE.h"
 
 using namespace llvm;
 using mlir::qopt::CodeFormat;
@@ -19,14 +20,18 @@ using mlir::qopt::VectorUnit;
 /// The emitters have vectorized, unrolled and ordered their loops, so LLVM only
 /// tidies up. That keeps it quick, and its results predictable.
 constexpr StringLiteral kPipeline =
-    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop-mssa(loop-rotate,licm),early-cse,simplifycfg),globaldce";
+    "early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),early-cse,simplifycfg";
+
+/// Combining instructions would sink the loads that were placed ahead.
+constexpr StringLiteral kOrderedPipeline =
+    "instsimplify,simplifycfg,loop(loop-rotate),instsimplify,adce,simplifycfg";
 
 /// The attribute of a function whose instructions are already scheduled.
 constexpr StringLiteral kKeepOrder = "qopt-keep-order";
 
 namespace {
-/// Keeps LLVM's instruction schedulers away from the functions that ask for it.
+/// Keeps LLVM from moving instructions in the functions that ask for it.
 class SchedulerGate : public OptPassGate {
 public:
   explicit SchedulerGate(const Module &module) {
@@ -38,11 +43,16 @@ public:
   bool isEnabled() const override { return !ordered.empty(); }
 
   bool shouldRunPass(StringRef pass, StringRef unit) const override {
-    return !pass.contains_insensitive("scheduler") || !ordered.contains(unit);
+    // A loop pass is not told its function, which is the last one named.
+    if (unit.starts_with("function ("))
+      isInOrdered = ordered.contains(unit);
+    return !isInOrdered || !(pass.contains_insensitive("scheduler") ||
+                             pass == "Loop Strength Reduction");
   }
 
 private:
   StringSet<> ordered;
+  mutable bool isInOrdered = false;
 };
 
 /// Collects errors, on which LLVM's own handler would exit.
@@ -94,9 +104,14 @@ static void optimize(Module &module, TargetMachine &machine) {
   builder.registerCGSCCAnalyses(components);
   builder.registerModuleAnalyses(modules);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  ModulePassManager passes;
-  cantFail(builder.parsePassPipeline(passes, kPipeline));
-  passes.run(module, modules);
+  FunctionPassManager tidy, rotate;
+  cantFail(builder.parsePassPipeline(tidy, kPipeline));
+  cantFail(builder.parsePassPipeline(rotate, kOrderedPipeline));
+  for (Function &function : module)
+    if (!function.isDeclaration())
+      (function.hasFnAttribute(kKeepOrder) ? rotate : tidy)
+          .run(function, functions);
+  GlobalDCEPass().run(module, modules);
 }
 
 Expected<std::string> mlir::qopt::emitCode(Module &module,

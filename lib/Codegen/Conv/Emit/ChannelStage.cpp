@@ -149,7 +149,8 @@ void ChannelStage::finish(Frame &frame, ArrayRef<Cell> cells,
                           const Destination &to) const {
   CellSource source(*this, frame, cells, to);
   Value sums = source.join([](const Cell &cell) { return cell.sums; });
-  frame.b.scatter(
-      epilogue.emit(frame.b, frame.tiles.front().rescale, sums, source),
-      to.output, source.getOffsets(output));
+  Value results =
+      epilogue.rescale(frame.b, frame.tiles.front().rescale, sums, source);
+  frame.b.scatter(epilogue.applyFusedOps(frame.b, results, source), to.output,
+                  source.getOffsets(output));
 }

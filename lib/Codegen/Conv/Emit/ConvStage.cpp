@@ -8,8 +8,9 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::conv;
 
-Frame::Frame(KernelBuilder &b, TileClass &tiles, Value record)
-    : b(b), tiles(tiles), record(record),
+Frame::Frame(KernelBuilder &b, const ConvTarget &target, TileClass &tiles,
+             Value record)
+    : b(b), tiles(tiles), record(record), target(target),
       hoistPoint(Value(b.index(0)).getDefiningOp()) {}
 
 Value Frame::load(const Key &key, Type type, Load when,
@@ -49,12 +50,13 @@ Value Frame::seek(Value pointer, Slot slot, const Buffer &buffer,
            }));
 }
 
-Value Frame::loadPrescale() {
-  if (tiles.front().rescale.form != RescaleForm::ScaledHigh)
-    return {};
-  return load({static_cast<int64_t>(Slot::Prescale)}, b.getI16Type(),
-              Load::Hoisted,
-              [](const Tile &tile, int64_t) { return tile.rescale.prescale; });
+Value Frame::widen(Value sums, Value partial) {
+  Value prescale = b.constant(b.getI16Type(), 1);
+  if (tiles.front().rescale.form == RescaleForm::ScaledHigh)
+    prescale = load(
+        {static_cast<int64_t>(Slot::Prescale)}, b.getI16Type(), Load::Hoisted,
+        [](const Tile &tile, int64_t) { return tile.rescale.prescale; });
+  return target.multiplyAdd(b, Method::Wide, sums, partial, prescale);
 }
 
 ConvStage::ConvStage(KernelLibrary &library, const Layer &original,

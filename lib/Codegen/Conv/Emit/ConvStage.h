@@ -22,7 +22,8 @@ struct TileClass {
 /// The state of a kernel while it is emitted for one record.
 class Frame {
 public:
-  Frame(KernelBuilder &b, TileClass &tiles, Value record);
+  Frame(KernelBuilder &b, const ConvTarget &target, TileClass &tiles,
+        Value record);
 
   KernelBuilder &b;
   TileClass &tiles;
@@ -51,10 +52,11 @@ public:
   Value seek(Value pointer, Slot slot, const Buffer &buffer,
              int64_t position = 0);
 
-  /// Returns the operand of `Epilogue::widen`.
-  Value loadPrescale();
+  /// Adds a 16-bit partial sum to `sums`, times the rescale's prescale.
+  Value widen(Value sums, Value partial);
 
 private:
+  const ConvTarget &target;
   Operation *hoistPoint;
   std::map<Key, Value> hoisted, cached;
 };

@@ -278,7 +278,7 @@ func::FuncOp DenseStage::emitKernel(TileClass &tiles, const Axis &columns) {
       });
   };
   auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
-    Frame frame(b, tiles, record);
+    Frame frame(b, target, tiles, record);
     Value row[] = {arguments[Input],
                    frame.seek(arguments[Output], Slot::OutputOffset, output),
                    arguments[Residual]};
@@ -453,12 +453,12 @@ void DenseStage::TileEmitter::emitSteps(int64_t first, int64_t count) {
   chunks.clear();
   SmallVector<Term> terms = listTerms(count);
   bool isPartial = stage.method == Method::Partial;
-  Value prescale = isPartial ? frame.loadPrescale() : Value();
+
   SmallVector<Value> partials(pixels * vectors * stage.chains);
   auto widenPartials = [&] {
     for (auto [index, partial] : llvm::enumerate(partials))
       if (Value &sums = state[index / stage.chains]; partial)
-        sums = Epilogue::widen(b, sums, std::exchange(partial, {}), prescale);
+        sums = frame.widen(sums, std::exchange(partial, {}));
   };
 
   // An in-order core needs its operands loaded ahead.

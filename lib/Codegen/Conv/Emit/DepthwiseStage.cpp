@@ -134,7 +134,7 @@ func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
   bool isInterior = rows.inside == Span{0, layer.rows.getExtent(rows.size)} ||
                     rows.inside.size() == 0;
   auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
-    Frame frame(b, tiles, record);
+    Frame frame(b, target, tiles, record);
     Value row[] = {frame.seek(arguments[Input], Slot::InputOffset, input),
                    frame.seek(arguments[Output], Slot::OutputOffset, output),
                    arguments[Residual]};
@@ -283,8 +283,7 @@ void DepthwiseStage::TileEmitter::accumulate(MutableArrayRef<Cell> cells) {
   SmallVector<std::pair<int64_t, Value>> partials(cells.size());
   auto widen = [&](size_t index) {
     if (Value partial = std::exchange(partials[index].second, {}))
-      cells[index].sums =
-          Epilogue::widen(b, cells[index].sums, partial, frame.loadPrescale());
+      cells[index].sums = frame.widen(cells[index].sums, partial);
   };
   // An in-order core needs its operands loaded ahead.
   size_t lookahead = stage.target.table.hasScalarOperands ? 2 : cells.size();

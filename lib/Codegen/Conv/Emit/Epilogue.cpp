@@ -133,21 +133,14 @@ int64_t Epilogue::getStart(const Tile &tile, int64_t position,
   return start * tile.rescale.prescale + tile.rescale.channels[position].offset;
 }
 
-Value Epilogue::widen(KernelBuilder &b, Value sums, Value partial,
-                      Value prescale) {
-  Expr wide = b.expr(partial).toInt(32);
-  if (prescale)
-    wide = wide * b.spread(prescale, getLanes(sums)).toInt(32);
-  return b.expr(sums) + wide;
-}
-
 /// Emits the epilogue for one vector of accumulators.
 class Epilogue::Emitter {
 public:
   Emitter(const Epilogue &epilogue, KernelBuilder &b, LaneSource &source,
-          int64_t lanes)
+          int64_t lanes, Slot firstSlot)
       : epilogue(epilogue), layer(epilogue.layer), op(layer.op), b(b),
-        source(source), lanes(lanes) {}
+        source(source), lanes(lanes),
+        nextSlot(static_cast<int64_t>(firstSlot)) {}
 
   Value rescaleToBytes(const RescalePlan &plan, Value sums);
   Value finishIntegers(Value sums);
@@ -176,7 +169,7 @@ private:
   KernelBuilder &b;
   LaneSource &source;
   const int64_t lanes;
-  int64_t nextSlot = static_cast<int64_t>(Slot::Epilogue);
+  int64_t nextSlot;
 };
 
 Value Epilogue::Emitter::clampBytes(Value bytes, int64_t low, int64_t high,
@@ -337,12 +330,18 @@ Value Epilogue::Emitter::applyFusedOps(Value value) {
   return value;
 }
 
-Value Epilogue::emit(KernelBuilder &b, const RescalePlan &plan, Value sums,
-                     LaneSource &source) const {
-  Emitter emitter(*this, b, source, getLanes(sums));
-  Value value = rescalesToBytes           ? emitter.rescaleToBytes(plan, sums)
-                : layer.inputType.isF32() ? emitter.finishFloats(sums)
-                                          : emitter.finishIntegers(sums);
-  value = emitter.applyFusedOps(value);
+Value Epilogue::rescale(KernelBuilder &b, const RescalePlan &plan, Value sums,
+                        LaneSource &source) const {
+  Emitter emitter(*this, b, source, getLanes(sums), Slot::Rescale);
+  if (rescalesToBytes)
+    return emitter.rescaleToBytes(plan, sums);
+  return layer.inputType.isF32() ? emitter.finishFloats(sums)
+                                 : emitter.finishIntegers(sums);
+}
+
+Value Epilogue::applyFusedOps(KernelBuilder &b, Value results,
+                              LaneSource &source) const {
+  Value value = Emitter(*this, b, source, getLanes(results), Slot::FusedOps)
+                    .applyFusedOps(results);
   return isUnsignedResult && !isUnsignedRescale ? b.expr(value) ^ -128 : value;
 }

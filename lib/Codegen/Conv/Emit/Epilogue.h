@@ -22,8 +22,9 @@ enum class Slot : int64_t {
   Weights,
   GroupCount,
   Prescale,
-  /// This and all that follow belong to the epilogue.
-  Epilogue,
+  /// The epilogue numbers its own from these on.
+  Rescale,
+  FusedOps = Rescale + 16,
 };
 
 /// Gives an epilogue its operands, in the lanes of the accumulators.
@@ -49,20 +50,21 @@ public:
   Epilogue(const Layer &layer, const ConvTarget &target, const Stage &stage);
 
   /// Gives each tile the cheapest rescale that is proved for it. `mayPrescale`
-  /// says that the sums pass through `widen`.
+  /// says that the sums are widened from partial ones, by a multiplication.
   void planRescales(MutableArrayRef<Tile> tiles, bool mayPrescale) const;
 
   /// Returns the bits that an accumulator starts from, if its products are too
   /// large by `excess`.
   int64_t getStart(const Tile &tile, int64_t position, int64_t excess) const;
 
-  /// Adds a 16-bit partial sum to `sums`. `prescale` may be null.
-  static Value widen(KernelBuilder &b, Value sums, Value partial,
-                     Value prescale);
+  /// Returns the convolution's results. `plan` is that of any tile of the
+  /// kernel.
+  Value rescale(KernelBuilder &b, const RescalePlan &plan, Value sums,
+                LaneSource &source) const;
 
-  /// Returns the values to store. `plan` is that of any tile of the kernel.
-  Value emit(KernelBuilder &b, const RescalePlan &plan, Value sums,
-             LaneSource &source) const;
+  /// Takes those results to the values to store.
+  Value applyFusedOps(KernelBuilder &b, Value results,
+                      LaneSource &source) const;
 
 private:
   class Emitter;

@@ -246,3 +246,54 @@ void KernelBuilder::forEachPiece(
   if (count % size)
     body(at, count % size);
 }
+
+void KernelBuilder::interleave(function_ref<void()> build) {
+  Operation *before = Value(index(0)).getDefiningOp();
+  build();
+  SmallVector<Operation *> ops(llvm::make_pointer_range(
+      llvm::make_range(std::next(before->getIterator()), getInsertionPoint())));
+  DenseMap<Operation *, int> depths;
+  for (Operation *op : ops) {
+    int depth = -2;
+    for (Value operand : op->getOperands())
+      if (auto found = depths.find(operand.getDefiningOp());
+          found != depths.end())
+        depth = std::max(depth, found->second);
+    bool isVector =
+        op->getNumOperands() && isa<VectorType>(op->getResult(0).getType());
+    // Scalar work all precedes the vectors, with its loads first.
+    depths[op] = isVector                ? std::max(depth, 0) + 1
+                 : depth == -1           ? 0
+                 : isa<LLVM::LoadOp>(op) ? std::max(depth, -1)
+                                         : depth;
+  }
+  sortByKey(ops, [&](Operation *op) { return depths[op]; });
+  for (Operation *op : ops)
+    op->moveBefore(getInsertionBlock(), getInsertionPoint());
+}
+
+void KernelBuilder::hoistAddresses(Operation *root) {
+  root->walk([](Block *block) {
+    Operation *intrinsic = nullptr;
+    DenseSet<Operation *> sinceIntrinsic;
+    for (Operation &op : *block) {
+      sinceIntrinsic.insert(&op);
+      if (isa<LLVM::CallIntrinsicOp>(op)) {
+        intrinsic = &op;
+        sinceIntrinsic = {&op};
+      }
+      auto load = dyn_cast<LLVM::LoadOp>(op);
+      auto address =
+          load ? load.getAddr().getDefiningOp<LLVM::GEPOp>() : nullptr;
+      if (!address || !intrinsic || !isa<VectorType>(load.getType()) ||
+          !sinceIntrinsic.contains(address) ||
+          sinceIntrinsic.contains(address.getBase().getDefiningOp()))
+        continue;
+      if (auto offset = address.getDynamicIndices()[0]
+                            .getDefiningOp<arith::ConstantOp>()) {
+        offset->moveBefore(intrinsic);
+        address->moveBefore(intrinsic);
+      }
+    }
+  });
+}

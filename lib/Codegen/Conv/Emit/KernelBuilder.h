@@ -84,6 +84,14 @@ public:
                     ArrayRef<int64_t> strides,
                     function_ref<void(ArrayRef<Value>, int64_t size)> body);
 
+  /// Reorders the ops that `build` makes by their depth among the vector ops,
+  /// so that independent sequences take turns.
+  void interleave(function_ref<void()> build);
+
+  /// Moves the address of each vector load above the intrinsic before it, which
+  /// hides it on an in-order core.
+  static void hoistAddresses(Operation *root);
+
 private:
   Value shufflePair(Value lhs, Value rhs, ArrayRef<int32_t> lanes);
 };

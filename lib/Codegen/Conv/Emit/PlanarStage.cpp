@@ -19,12 +19,6 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::conv;
 
 namespace {
-/// The taps of a tile: one list that all its channels share, or one for each.
-struct TapLists {
-  int64_t groupSize = 0, groups = 0;
-  SmallVector<std::vector<Tap>, 1> lists;
-};
-
 class PlanarStage : public ConvStage {
 public:
   using ConvStage::ConvStage;
@@ -37,9 +31,9 @@ private:
 
   int64_t chooseBandRows(int64_t mostRows) const;
   std::vector<Tile> pairChannels() const;
-  TapLists pack(const Tile &tile, int64_t groupSize) const;
+  TapList pack(const Tile &tile, int64_t groupSize) const;
   void packAll(ArrayRef<Tile> tiles);
-  int64_t getTapOffset(int64_t list, const Tap &tap) const;
+  int64_t getTapOffset(const Tap &tap) const;
   void writeTaps(const Tile &tile, ByteWriter &writer) const;
 
   /// Returns the widths and the numbers of the strips that cover `pixels`.
@@ -48,25 +42,26 @@ private:
   func::FuncOp emitDense(TileClass &tiles, int64_t width);
   func::FuncOp emitDepthwise(TileClass &tiles, const Window &band);
 
-  const TapLists &getTaps(const Tile &tile) const {
+  const TapList &getTaps(const Tile &tile) const {
     return taps[tile.channels.front()];
   }
   /// A short list is emitted without a loop.
-  bool isUnrolled(const TapLists &lists) const {
-    return lists.groups * lists.groupSize <= 12;
+  bool isUnrolled(const TapList &list) const {
+    return list.getTapCount() <= 12;
   }
   int64_t getRowBytes() const {
-    return llvm::alignTo(listCount * offsetBytes + chains, offsetBytes);
+    return llvm::alignTo(offsetBytes + chains, offsetBytes);
   }
 
   const int64_t chains = plan.getVectors();
-  const int64_t listCount = layer.isDepthwise() ? chains : 1;
+  /// The vectors that one tap loads.
+  const int64_t sources = layer.isDepthwise() ? chains : 1;
   int64_t bandRows = 0;
   std::optional<Unfolder> unfolder;
   /// An offset is stored in `offsetBytes` bytes, divided by `offsetUnit`.
   int64_t offsetBytes = 2, offsetUnit = 1;
   /// The taps of each tile, under its first channel.
-  std::vector<TapLists> taps;
+  std::vector<TapList> taps;
   std::map<Key, func::FuncOp> paddingKernels, unfoldKernels;
   std::optional<Window> paddedBand;
 };
@@ -97,25 +92,27 @@ public:
   }
 
 private:
-  Value loadOffset(int64_t row, int64_t list);
-  Value loadCodes(Value offset);
+  Value loadOffset(int64_t row);
+  void setAddresses(Value offset);
+  Value loadCodes(int64_t index);
   Value loadWeight(int64_t row, int64_t index);
-  void emitGroup();
+  void emitGroup(int64_t size);
 
   /// The parts of the loop's state. The codes and the weights are those of the
-  /// next tap, and the offsets those of the one after it.
+  /// next tap, and the addresses those of the one after it.
   Value &getTable() { return state[0]; }
   Value &getSums(int64_t index) { return state[1 + index]; }
   Value &getWeight(int64_t index) { return state[1 + stage.chains + index]; }
-  Value &getCodes(int64_t list) { return state[1 + 2 * stage.chains + list]; }
-  Value &getOffset(int64_t list) { return getCodes(stage.listCount + list); }
+  Value &getCodes(int64_t index) { return state[1 + 2 * stage.chains + index]; }
+  Value &getAddress(int64_t index) { return getCodes(stage.sources + index); }
 
   const PlanarStage &stage;
   Frame &frame;
   KernelBuilder &b;
   const int64_t width;
-  const TapLists &taps;
-  Value source, residual;
+  const TapList &taps;
+  SmallVector<Value> planes;
+  Value residual;
   SmallVector<Value> state;
   /// The channel whose epilogue is being emitted.
   int64_t chain = 0;
@@ -175,22 +172,14 @@ std::vector<Tile> PlanarStage::pairChannels() const {
   return tiles;
 }
 
-TapLists PlanarStage::pack(const Tile &tile, int64_t groupSize) const {
-  TapLists packed = {groupSize, 0, {}};
-  ArrayRef<int64_t> channels = tile.channels;
-  for (int64_t list = 0; list < listCount; ++list) {
-    packed.lists.push_back(packTaps(
-        listTaps(layer, channels.slice(list, chains / listCount)), groupSize));
-    packed.groups =
-        std::max(packed.groups, std::ssize(packed.lists.back()) / groupSize);
-  }
+TapList PlanarStage::pack(const Tile &tile, int64_t groupSize) const {
+  std::vector<Tap> listed = listTaps(layer, tile.channels);
   // Sparse windows would each be unrolled differently, for little gain.
-  if (layer.isDepthwise())
-    packed.groups = std::max<int64_t>(
-        packed.groups, llvm::divideCeil(layer.getTapCount(), groupSize));
-  for (std::vector<Tap> &list : packed.lists)
-    list.resize(packed.groups * groupSize + kLookahead);
-  return packed;
+  if (layer.isDepthwise() && std::ssize(listed) < layer.getTapCount())
+    listed.resize(layer.getTapCount());
+  TapList list = packTaps(listed, groupSize);
+  list.rows.resize(list.rows.size() + kLookahead);
+  return list;
 }
 
 /// Each group size is a copy of the kernel, so a layer gets only the few that
@@ -203,14 +192,15 @@ void PlanarStage::packAll(ArrayRef<Tile> tiles) {
   std::vector<Costs> costs(tiles.size());
   parallelFor(context, 0, tiles.size(), [&](size_t index) {
     const Tile &tile = tiles[index];
-    bool isShort = layer.getTapCount() <= 64 || layer.isDepthwise();
+    bool isShort = layer.getTapCount() <= 32 || layer.isDepthwise();
     int64_t count = isShort ? 0 : listTaps(layer, tile.channels).size();
     int64_t magnitude = layer.getMagnitude(tile.channels.front());
     for (auto [cost, size] : llvm::zip_equal(costs[index], kSizes)) {
-      int64_t groups = isShort ? pack(tile, size).groups
-                               : estimateGroups(count, magnitude, size);
-      // Widening costs two taps, and the epilogue about twelve.
-      cost = 2 * groups * (size + 2) + groups + 24;
+      TapList list =
+          isShort ? pack(tile, size) : estimateGroups(count, magnitude, size);
+      // Widening costs as much as two and a half taps, and the epilogue as
+      // sixteen.
+      cost = 2 * list.getTapCount() + 5 * list.getGroupCount() + 32;
     }
   });
 
@@ -238,25 +228,20 @@ void PlanarStage::packAll(ArrayRef<Tile> tiles) {
   });
 }
 
-int64_t PlanarStage::getTapOffset(int64_t list, const Tap &tap) const {
+int64_t PlanarStage::getTapOffset(const Tap &tap) const {
   if (!unfolder)
     return input.getChannelOffset(tap.index);
   int64_t position = tap.index / layer.depth;
   return unfolder->getTapOffset(position / layer.columns.taps,
                                 position % layer.columns.taps) +
-         (list + tap.index % layer.depth) * unfolder->getChannelStride();
+         tap.index % layer.depth * unfolder->getChannelStride();
 }
 
 void PlanarStage::writeTaps(const Tile &tile, ByteWriter &writer) const {
-  ArrayRef<std::vector<Tap>> lists = getTaps(tile).lists;
-  for (size_t row = 0; row < lists[0].size(); ++row) {
-    for (auto [index, list] : llvm::enumerate(lists))
-      writer.put(getTapOffset(index, list[row]) / offsetUnit, offsetBytes);
-    for (int64_t index = 0; index < chains; ++index)
-      writer.put(lists[index % listCount][row].weights[index / listCount], 1);
-    for (int64_t byte = listCount * offsetBytes + chains; byte < getRowBytes();
-         ++byte)
-      writer.put(0, 1);
+  for (const Tap &tap : getTaps(tile).rows) {
+    writer.put(getTapOffset(tap) / offsetUnit, offsetBytes);
+    for (int64_t index = 0; index < getRowBytes() - offsetBytes; ++index)
+      writer.put(tap.weights[index], 1);
   }
 }
 
@@ -278,13 +263,15 @@ void PlanarStage::prepare(int64_t mostRows) {
   std::vector<Tile> tiles = pairChannels();
   packAll(tiles);
   classify(std::move(tiles), 8, [&](const Tile &tile) -> Key {
-    const TapLists &lists = getTaps(tile);
-    return {lists.groupSize, isUnrolled(lists) ? lists.groups : 0};
+    const TapList &list = getTaps(tile);
+    if (isUnrolled(list))
+      return {list.groupSize, list.counts[0], list.counts[1]};
+    return {list.groupSize};
   });
   for (TileClass &tileClass : classes)
     tileClass.records.setTail(
         [&](int64_t index) {
-          return std::ssize(getTaps(tileClass.tiles[index]).lists[0]) *
+          return std::ssize(getTaps(tileClass.tiles[index]).rows) *
                  getRowBytes();
         },
         [&](int64_t index, ByteWriter &writer) {
@@ -367,7 +354,7 @@ func::FuncOp PlanarStage::emitDense(TileClass &tiles, int64_t width) {
     b.repeat(arguments[PointerCount + 1], at, [&] {
       tiles.records.forEach(b, arguments[Records], arguments[PointerCount],
                             [&](Value record) {
-                              Frame frame(b, tiles, record);
+                              Frame frame(b, target, tiles, record);
                               StripEmitter(*this, frame, width)
                                   .emit(at[Input], at[Output], at[Residual]);
                             });
@@ -381,8 +368,8 @@ func::FuncOp PlanarStage::emitDense(TileClass &tiles, int64_t width) {
 func::FuncOp PlanarStage::emitDepthwise(TileClass &tiles, const Window &band) {
   enum { Scratch = PointerCount, Masks, Tiles };
   auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
-    Frame frame(b, tiles, record);
-    int64_t sources = tiles.records.reserve(
+    Frame frame(b, target, tiles, record);
+    int64_t planes = tiles.records.reserve(
         {static_cast<int64_t>(Slot::InputOffset)}, 4 * chains,
         [&](int64_t index, ByteWriter &writer) {
           for (int64_t channel : tiles.tiles[index].channels)
@@ -390,7 +377,7 @@ func::FuncOp PlanarStage::emitDepthwise(TileClass &tiles, const Window &band) {
                                               (layer.outputs / layer.groups)),
                        4);
         });
-    b.forEachPiece(chains, 1, {b.advance(record, sources), arguments[Scratch]},
+    b.forEachPiece(chains, 1, {b.advance(record, planes), arguments[Scratch]},
                    {4, unfolder->getChannelStride()},
                    [&](ArrayRef<Value> at, int64_t) {
                      Value source = b.advance(arguments[Input],
@@ -417,57 +404,66 @@ func::FuncOp PlanarStage::emitDepthwise(TileClass &tiles, const Window &band) {
       });
 }
 
-Value PlanarStage::StripEmitter::loadOffset(int64_t row, int64_t list) {
+Value PlanarStage::StripEmitter::loadOffset(int64_t row) {
   Value offset = b.load(b.getIntegerType(8 * stage.offsetBytes), getTable(),
-                        row * stage.getRowBytes() + list * stage.offsetBytes);
-  return b.expr(arith::IndexCastUIOp::create(b, b.getIndexType(), offset));
+                        row * stage.getRowBytes());
+  return arith::IndexCastUIOp::create(b, b.getIndexType(), offset);
 }
 
-Value PlanarStage::StripEmitter::loadCodes(Value offset) {
-  return b.load(VectorType::get(width, b.getI8Type()),
-                b.advance(source, b.expr(offset) * stage.offsetUnit));
+void PlanarStage::StripEmitter::setAddresses(Value offset) {
+  Value scaled = b.expr(offset) * stage.offsetUnit;
+  for (auto [index, plane] : llvm::enumerate(planes))
+    getAddress(index) = b.advance(plane, scaled);
+}
+
+Value PlanarStage::StripEmitter::loadCodes(int64_t index) {
+  return b.load(VectorType::get(width, b.getI8Type()), getAddress(index));
 }
 
 Value PlanarStage::StripEmitter::loadWeight(int64_t row, int64_t index) {
   Value weight = b.load(b.getI8Type(), getTable(),
-                        row * stage.getRowBytes() +
-                            stage.listCount * stage.offsetBytes + index);
+                        row * stage.getRowBytes() + stage.offsetBytes + index);
   return stage.target.table.hasScalarOperands ? weight
                                               : b.spread(weight, width);
 }
 
-/// Each multiplication is followed by loads for the next, which an in-order
+/// Each multiplication is followed by loads for the next tap, which an in-order
 /// core issues while it runs.
-void PlanarStage::StripEmitter::emitGroup() {
+void PlanarStage::StripEmitter::emitGroup(int64_t size) {
   SmallVector<Value> partials(stage.chains);
-  for (int64_t row = 0; row < taps.groupSize; ++row) {
-    Value codes;
+  for (int64_t row = 0; row < size; ++row) {
+    Value codes, offset;
     for (int64_t index = 0; index < stage.chains; ++index) {
-      bool isFirstUse = index < stage.listCount;
-      if (isFirstUse)
+      if (index < stage.sources)
         codes = getCodes(index);
       partials[index] = stage.target.multiplyAdd(
           b, Method::Partial, partials[index], codes, getWeight(index));
-      if (isFirstUse) {
-        getCodes(index) = loadCodes(getOffset(index));
-        getOffset(index) = loadOffset(row + kLookahead, index);
-      }
+      if (index < stage.sources)
+        getCodes(index) = loadCodes(index);
+      if (index == 0)
+        offset = loadOffset(row + kLookahead);
       getWeight(index) = loadWeight(row + 1, index);
     }
+    setAddresses(offset);
   }
-  getTable() = b.advance(getTable(), taps.groupSize * stage.getRowBytes());
-  for (auto [index, partial] : llvm::enumerate(partials))
-    getSums(index) =
-        Epilogue::widen(b, getSums(index), partial, frame.loadPrescale());
+  for (auto [index, partial] : llvm::enumerate(partials)) {
+    getSums(index) = frame.widen(getSums(index), partial);
+    if (index == 0)
+      getTable() = b.advance(getTable(), size * stage.getRowBytes());
+  }
 }
 
 void PlanarStage::StripEmitter::emit(Value input, Value output,
                                      Value residualStrip) {
-  source = input;
+  planes = {input};
+  while (std::ssize(planes) < stage.sources)
+    planes.push_back(
+        b.advance(planes.back(), stage.unfolder->getChannelStride()));
   residual = residualStrip;
   frame.forget();
-  state.resize(1 + 2 * stage.chains + 2 * stage.listCount);
+  state.resize(1 + 2 * stage.chains + 2 * stage.sources);
   getTable() = frame.tiles.records.getTail(b, frame.record);
+  Value offsets[] = {loadOffset(0), loadOffset(1)};
   for (chain = 0; chain < stage.chains; ++chain) {
     Value start =
         loadPerChannel(static_cast<int64_t>(Slot::Start), b.getI32Type(),
@@ -481,30 +477,43 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
     getSums(chain) = b.spread(start, width);
     getWeight(chain) = loadWeight(0, chain);
   }
-  for (int64_t list = 0; list < stage.listCount; ++list) {
-    getCodes(list) = loadCodes(loadOffset(0, list));
-    getOffset(list) = loadOffset(1, list);
+  setAddresses(offsets[0]);
+  for (int64_t index = 0; index < stage.sources; ++index)
+    getCodes(index) = loadCodes(index);
+  setAddresses(offsets[1]);
+
+  for (int64_t isShort : {0, 1}) {
+    auto emitOne = [&] { emitGroup(taps.groupSize - isShort); };
+    if (stage.isUnrolled(taps)) {
+      for (int64_t group = 0; group < taps.counts[isShort]; ++group)
+        emitOne();
+      continue;
+    }
+    auto getCount = [&stage = stage, isShort](const Tile &tile, int64_t) {
+      return stage.getTaps(tile).counts[isShort];
+    };
+    if (llvm::none_of(frame.tiles.tiles,
+                      [&](const Tile &tile) { return getCount(tile, 0); }))
+      continue;
+    Value groups = frame.load({static_cast<int64_t>(Slot::GroupCount), isShort},
+                              b.getI32Type(), Frame::Load::Hoisted, getCount);
+    b.repeat(Value(b.expr(groups).toIndex()), state, emitOne);
   }
 
-  if (stage.isUnrolled(taps)) {
-    for (int64_t group = 0; group < taps.groups; ++group)
-      emitGroup();
-  } else {
-    Value groups = frame.load({static_cast<int64_t>(Slot::GroupCount)},
-                              b.getI32Type(), Frame::Load::Fresh,
-                              [&stage = stage](const Tile &tile, int64_t) {
-                                return stage.getTaps(tile).groups;
-                              });
-    b.repeat(Value(b.expr(groups).toIndex()), state, [&] { emitGroup(); });
+  // The steps of one rescale wait for each other, so the chains take turns.
+  SmallVector<Value> codes, destinations;
+  b.interleave([&] {
+    for (chain = 0; chain < stage.chains; ++chain) {
+      destinations.push_back(
+          frame.seek(output, Slot::OutputOffset, stage.output, chain));
+      codes.push_back(stage.epilogue.rescale(b, frame.tiles.front().rescale,
+                                             getSums(chain), *this));
+    }
+  });
+  for (chain = 0; chain < stage.chains; ++chain) {
+    Value result = stage.epilogue.applyFusedOps(b, codes[chain], *this);
+    b.store(result, destinations[chain]);
   }
-
-  SmallVector<Value> results;
-  for (chain = 0; chain < stage.chains; ++chain)
-    results.push_back(stage.epilogue.emit(b, frame.tiles.front().rescale,
-                                          getSums(chain), *this));
-  for (auto [index, result] : llvm::enumerate(results))
-    b.store(result,
-            frame.seek(output, Slot::OutputOffset, stage.output, index));
 }
 
 std::unique_ptr<Stage> conv::createPlanarStage(KernelLibrary &library,

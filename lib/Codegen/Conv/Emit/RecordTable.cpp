@@ -37,8 +37,9 @@ void RecordTable::forEach(KernelBuilder &b, Value first, Value records,
                           function_ref<void(Value)> body) {
   Value record = first;
   b.repeat(records, record, [&] {
+    Value size = b.load(b.getI32Type(), record, kSizeOffset);
     body(record);
-    record = b.advance(record, b.load(b.getI32Type(), record, kSizeOffset));
+    record = b.advance(record, size);
   });
 }
 

@@ -18,6 +18,8 @@ KernelLibrary::define(Location loc, StringRef name, int pointers, int counts,
   b.setInsertionPointToStart(kernel.addEntryBlock());
   body(b, kernel.getArguments());
   func::ReturnOp::create(b);
+  if (target.table.hasScalarOperands)
+    KernelBuilder::hoistAddresses(kernel);
 
   constexpr auto kFlags = OperationEquivalence::IgnoreLocations;
   llvm::hash_code hash = llvm::hash_value(types.size());

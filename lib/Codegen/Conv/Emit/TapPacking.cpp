@@ -38,6 +38,23 @@ struct Group {
     return heaviest;
   }
 
+  /// Returns whether there is room for `in` and `extra` once `out` is gone.
+  bool fitsTrade(const Tap &out, const Tap &in, const Tap &extra) const {
+    for (int chain = 0; chain < kMostChains; ++chain)
+      if (loads[chain] - std::abs(out.weights[chain]) +
+              std::abs(in.weights[chain]) + std::abs(extra.weights[chain]) >
+          kPartialSumBudget)
+        return false;
+    return true;
+  }
+
+  void replace(size_t index, const Tap &tap) {
+    for (int chain = 0; chain < kMostChains; ++chain)
+      loads[chain] +=
+          std::abs(tap.weights[chain]) - std::abs(taps[index].weights[chain]);
+    taps[index] = tap;
+  }
+
   void add(const Tap &tap) {
     taps.push_back(tap);
     for (auto [load, weight] : llvm::zip_equal(loads, tap.weights))
@@ -45,6 +62,35 @@ struct Group {
   }
 };
 } // namespace
+
+/// Makes room for `tap` in a group that is not full, by trading one of that
+/// group's taps for a lighter one of another group.
+static bool swapIn(MutableArrayRef<Group> groups, const Tap &tap,
+                   int64_t size) {
+  int attempts = 4;
+  for (Group &open : llvm::reverse(groups)) {
+    if (std::ssize(open.taps) >= size)
+      continue;
+    if (open.getLoadWith(tap) <= kPartialSumBudget) {
+      open.add(tap);
+      return true;
+    }
+    if (!attempts--)
+      break;
+    for (Group &other : groups.take_front(32))
+      for (size_t mine = 0; mine < open.taps.size() && &other != &open; ++mine)
+        for (size_t theirs = 0; theirs < other.taps.size(); ++theirs)
+          if (open.fitsTrade(open.taps[mine], other.taps[theirs], tap) &&
+              other.fitsTrade(other.taps[theirs], open.taps[mine], {})) {
+            Tap given = open.taps[mine];
+            open.replace(mine, other.taps[theirs]);
+            other.replace(theirs, given);
+            open.add(tap);
+            return true;
+          }
+  }
+  return false;
+}
 
 /// Deals `taps`, which are sorted from the heaviest, to `count` groups: each
 /// goes to the best of the lightest groups that this round has not served.
@@ -73,18 +119,13 @@ static std::vector<Group> deal(ArrayRef<Tap> taps, int64_t size,
       rejected.push_back(tap);
   }
 
-  for (const Tap &tap : rejected) {
-    auto last = MutableArrayRef(groups).take_back(4 * kChoices);
-    Group *group = llvm::find_if(last, [&](const Group &candidate) {
-      return std::ssize(candidate.taps) < size &&
-             candidate.getLoadWith(tap) <= kPartialSumBudget;
-    });
-    (group == last.end() ? groups.emplace_back() : *group).add(tap);
-  }
+  for (const Tap &tap : rejected)
+    if (!swapIn(groups, tap, size))
+      groups.emplace_back().add(tap);
   return groups;
 }
 
-std::vector<Tap> conv::packTaps(ArrayRef<Tap> taps, int64_t size) {
+TapList conv::packTaps(ArrayRef<Tap> taps, int64_t size) {
   std::vector<Tap> sorted(taps);
   sortByKey(sorted, [](const Tap &tap) { return -Group().getLoadWith(tap); });
   Group whole;
@@ -105,16 +146,23 @@ std::vector<Tap> conv::packTaps(ArrayRef<Tap> taps, int64_t size) {
       best = std::move(next);
   }
 
-  std::vector<Tap> packed;
+  sortByKey(best, [](const Group &group) { return -std::ssize(group.taps); });
+  TapList list = {size, {}, {}};
   for (Group &group : best) {
-    group.taps.resize(size);
-    llvm::append_range(packed, group.taps);
+    bool isShort = std::ssize(group.taps) < size;
+    ++list.counts[isShort];
+    group.taps.resize(size - isShort);
+    llvm::append_range(list.rows, group.taps);
   }
-  return packed;
+  return list;
 }
 
-int64_t conv::estimateGroups(int64_t count, int64_t magnitude, int64_t size) {
+TapList conv::estimateGroups(int64_t count, int64_t magnitude,
+                             int64_t groupSize) {
   constexpr int64_t kTypicalLoad = kPartialSumBudget * 96 / 100;
-  return std::max<int64_t>({1, llvm::divideCeilSigned(count, size),
-                            llvm::divideCeilSigned(magnitude, kTypicalLoad)});
+  int64_t groups =
+      std::max<int64_t>({1, llvm::divideCeilSigned(count, groupSize),
+                         llvm::divideCeilSigned(magnitude, kTypicalLoad)});
+  int64_t full = std::max<int64_t>(count - groups * (groupSize - 1), 0);
+  return {groupSize, {full, groups - full}, {}};
 }

@@ -22,13 +22,25 @@ struct Tap {
 /// exceed 8 bits is listed several times.
 std::vector<Tap> listTaps(const Layer &layer, ArrayRef<int64_t> channels);
 
-/// Reorders `taps` into groups of `size`, filled up with empty taps, so that no
-/// channel's sum over a group can overflow 16 bits. There is at least one.
-std::vector<Tap> packTaps(ArrayRef<Tap> taps, int64_t size);
+/// Taps in groups, over which no channel's sum can overflow 16 bits.
+struct TapList {
+  /// There are `counts[0]` groups of `groupSize` taps, and then `counts[1]` of
+  /// one tap fewer, so that few empty taps are needed to fill them.
+  int64_t groupSize = 0;
+  std::array<int64_t, 2> counts = {};
+  std::vector<Tap> rows;
 
-/// Estimates how many groups `packTaps` makes of `count` taps, on which the
+  int64_t getGroupCount() const { return counts[0] + counts[1]; }
+  int64_t getTapCount() const {
+    return getGroupCount() * groupSize - counts[1];
+  }
+};
+
+TapList packTaps(ArrayRef<Tap> taps, int64_t groupSize);
+
+/// Estimates the counts that `packTaps` gives `count` taps, on which the
 /// heaviest channel has weights whose magnitudes add up to `magnitude`.
-int64_t estimateGroups(int64_t count, int64_t magnitude, int64_t size);
+TapList estimateGroups(int64_t count, int64_t magnitude, int64_t groupSize);
 
 } // namespace mlir::qopt::conv
 

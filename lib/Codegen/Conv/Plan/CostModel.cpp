@@ -339,16 +339,16 @@ Choice conv::choosePlanarSchedule(const Layer &layer,
     if (layer.isDepthwise() && !table.hasScalarOperands)
       chains = 2;
     // A tap is skipped only if none of the channels that share it needs it.
-    int64_t sharers = layer.isDepthwise() ? 1 : chains;
-    auto taps =
-        static_cast<int64_t>(layer.getTapCount() *
-                             (1 - std::pow(1 - weights.nonzeroShare, sharers)));
+
+    auto taps = static_cast<int64_t>(
+        layer.getTapCount() * (1 - std::pow(1 - weights.nonzeroShare, chains)));
     double slots = INFINITY;
-    for (int64_t size = 2; size <= 16; ++size)
-      slots = std::min<double>(
-          slots, (size + 2) *
-                     estimateGroups(taps, weights.typical * (15 + sharers) / 16,
-                                    size));
+    for (int64_t size = 2; size <= 16; ++size) {
+      TapList list =
+          estimateGroups(taps, weights.typical * (15 + chains) / 16, size);
+      slots = std::min<double>(slots,
+                               list.getTapCount() + 2 * list.getGroupCount());
+    }
     double strip = sumPieces(pixels, offer.lanes, [&](int64_t count) {
       double share =
           std::max(double(llvm::PowerOf2Ceil(count)) / offer.lanes, 0.25);

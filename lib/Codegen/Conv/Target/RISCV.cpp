@@ -10,11 +10,16 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::conv;
 
+/// The rounding mode that takes ties up, and the policy that ignores tails.
+static constexpr int kTiesUp = 0, kAgnostic = 3;
+
 namespace {
 class RISCVTarget : public ConvTarget {
 public:
   explicit RISCVTarget(kernel::TargetAttr target);
 
+  Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
+                    Value activations, Value weights) const override;
   Value rescale(KernelBuilder &b,
                 const RescaleOperands &rescale) const override;
   Value loadStrided(KernelBuilder &b, Value pointer, int64_t stride,
@@ -23,9 +28,10 @@ public:
                     int64_t stride, int64_t count) const override;
 
 private:
-  /// Calls a two-operand instruction, which rounds ties up if it `rounds`.
-  Expr call(KernelBuilder &b, StringRef name, Type element, Value lhs,
-            Value rhs, bool rounds) const;
+  /// Calls an instruction whose result has lanes of `element`. `immediate` is
+  /// its policy if it adds to a `destination`, and else its rounding mode.
+  Expr call(KernelBuilder &b, StringRef name, Type element, Value destination,
+            Value lhs, Value rhs, std::optional<int> immediate = {}) const;
 
   /// Shifts 32-bit lanes right, with ties up, and saturates them to 16 bits.
   Expr clip(KernelBuilder &b, Value words, Value shift) const;
@@ -65,9 +71,10 @@ RISCVTarget::RISCVTarget(kernel::TargetAttr target)
 }
 
 Expr RISCVTarget::call(KernelBuilder &b, StringRef name, Type element,
-                       Value lhs, Value rhs, bool rounds) const {
+                       Value destination, Value lhs, Value rhs,
+                       std::optional<int> immediate) const {
   // The intrinsics take only scalable vectors, whose unit is 64 bits.
-  int64_t lanes = getLanes(lhs);
+  int64_t lanes = getLanes(destination ? destination : lhs);
   auto getContainer = [&](Type type) {
     return VectorType::get(
         std::max<int64_t>(lanes * 8 / table.registerBytes, 64 / elen), type,
@@ -81,19 +88,37 @@ Expr RISCVTarget::call(KernelBuilder &b, StringRef name, Type element,
                                        operand, 0);
   };
   Type result = getContainer(element), word = b.getIntegerType(xlen);
-  SmallVector<Value> operands = {LLVM::PoisonOp::create(b, result),
-                                 contain(lhs), contain(rhs)};
-  if (rounds)
-    operands.push_back(b.constant(word, 0));
-  operands.push_back(b.constant(word, lanes));
+  SmallVector<Value> operands = {
+      destination ? contain(destination) : LLVM::PoisonOp::create(b, result),
+      contain(lhs), contain(rhs), b.constant(word, lanes)};
+  if (immediate)
+    operands.insert(operands.end() - !destination,
+                    b.constant(word, *immediate));
   return b.expr(LLVM::vector_extract::create(
       b, VectorType::get(lanes, element),
       b.intrinsic("riscv." + name, result, operands), 0));
 }
 
+/// Left to itself, LLVM would extend a loop-invariant scalar to a whole group
+/// of registers.
+Value RISCVTarget::multiplyAdd(KernelBuilder &b, Method method, Value sums,
+                               Value activations, Value weights) const {
+  if (method == Method::Float)
+    return ConvTarget::multiplyAdd(b, method, sums, activations, weights);
+  unsigned width = method == Method::Wide ? 16 : 8;
+  Value vector = b.expr(activations).toInt(width);
+  Value other = b.expr(weights).toInt(width);
+  if (!isa<VectorType>(vector.getType()))
+    std::swap(vector, other);
+  Type element = b.getIntegerType(2 * width);
+  if (!sums)
+    return call(b, "vwmul", element, Value(), vector, other);
+  return call(b, "vwmacc", element, sums, other, vector, kAgnostic);
+}
+
 Expr RISCVTarget::clip(KernelBuilder &b, Value words, Value shift) const {
   shift = b.expr(shift).toInt(isa<VectorType>(shift.getType()) ? 16 : xlen);
-  return call(b, "vnclip", b.getI16Type(), words, shift, /*rounds=*/true);
+  return call(b, "vnclip", b.getI16Type(), Value(), words, shift, kTiesUp);
 }
 
 Value RISCVTarget::rescale(KernelBuilder &b,
@@ -101,14 +126,14 @@ Value RISCVTarget::rescale(KernelBuilder &b,
   Value sums = rescale.accumulators;
   Type word = b.getI32Type();
   if (rescale.form == RescaleForm::ScaledHigh) {
-    Value high =
-        call(b, "vmulh", word, sums, rescale.multiplier, /*rounds=*/false);
+    Value high = call(b, "vmulh", word, Value(), sums, rescale.multiplier);
     return clip(b, high, rescale.shift).saturate(8);
   }
   if (rescale.form != RescaleForm::RoundTwice)
     return ConvTarget::rescale(b, rescale);
 
-  Expr high = call(b, "vsmul", word, sums, rescale.multiplier, /*rounds=*/true);
+  Expr high =
+      call(b, "vsmul", word, Value(), sums, rescale.multiplier, kTiesUp);
   // The shift rounds ties up, and the reference rounds them away from zero.
   if (rescale.isTwoSided)
     high = high + (high >> 31);
