@@ -23,7 +23,7 @@ add_qopt_library(QOptTFLite
   Schema.cpp
   Sparse.cpp
   Translations.cpp
-  LINK_LIBS QOptDialect)
+  LINK_LIBS QOptQuantizer)
 # Without locales, the parts of FlatBuffers in use are all in its headers.
 target_compile_definitions(QOptTFLite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 target_include_directories(QOptTFLite SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}

@@ -5,6 +5,7 @@
 
 #include "qopt/Dialect/QOpt/IR/ControlOps.h"
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
+#include "qopt/Quantizer/Annotations.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -121,6 +122,12 @@ int32_t GraphExporter::addTensor(const TensorInfo &tensor) {
   return tensors.size() - 1;
 }
 
+static std::optional<Interval> getRecordedRange(Value value) {
+  if (!isActivation(value) || getRange(value).empty())
+    return std::nullopt;
+  return getRange(value);
+}
+
 /// Returns a name for a value that has none.
 static std::string inventName(Value value) {
   Operation *op = value.getDefiningOp();
@@ -158,6 +165,7 @@ int32_t GraphExporter::getTensor(Value value, std::vector<float> biasScales) {
               .name = claimName(name.empty() ? inventName(value) : name),
               .value = getConstant(value),
               .biasScales = std::move(biasScales),
+              .range = getRecordedRange(value),
               .isVariable = isVariable});
 }
 
@@ -337,7 +345,8 @@ void GraphExporter::exportFunction(func::FuncOp function) {
         {.type = getTensorType(value),
          .name = name.str(),
          .value = getConstant(value),
-         .storedShape = stored ? stored.asArrayRef() : ArrayRef<int64_t>()});
+         .storedShape = stored ? stored.asArrayRef() : ArrayRef<int64_t>(),
+         .range = getRecordedRange(value)});
   };
   for (BlockArgument input : function.getArguments())
     addPort(input, getTensorName(input),

@@ -2,6 +2,7 @@
 
 #include "Import.h"
 
+#include "qopt/Quantizer/Annotations.h"
 #include "qopt/Support/Limits.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -144,6 +145,18 @@ tflite::getActivationType(ModelReader &reader, const schema::Tensor &tensor) {
   return reader.getType(tensor, /*isStatic=*/false);
 }
 
+void tflite::importRange(const ModelReader &reader,
+                         const schema::Tensor &tensor, Value value) {
+  const schema::QuantizationParameters *recorded = tensor.quantization();
+  if (reader.getFormat() != ModelFormat::Circle || !recorded ||
+      !isActivation(value) || count(recorded->min()) != 1 ||
+      count(recorded->max()) != 1)
+    return;
+  Interval range{recorded->min()->Get(0), recorded->max()->Get(0)};
+  if (range.min <= range.max && std::isfinite(range.max - range.min))
+    setRange(value, range);
+}
+
 LogicalResult
 GraphImporter::checkIndices(const flatbuffers::Vector<int32_t> *indices,
                             int32_t least) {
@@ -248,6 +261,7 @@ LogicalResult GraphImporter::define(ArrayRef<Slot> outputs) {
       SmallVector<StringRef> &list = names[result.getOwner()];
       list.resize(result.getOwner()->getNumResults());
       list[result.getResultNumber()] = text(tensor.name());
+      importRange(model->reader, tensor, result);
     }
   }
   for (auto &[op, list] : names)

@@ -21,6 +21,10 @@ using Slots = SmallVector<Slot>;
 FailureOr<RankedTensorType> getActivationType(ModelReader &reader,
                                               const schema::Tensor &tensor);
 
+/// Gives `value` the range that ONE's `record-minmax` left on its tensor.
+void importRange(const ModelReader &reader, const schema::Tensor &tensor,
+                 Value value);
+
 /// The state that the subgraphs of one model share.
 struct ModelImporter {
   ModelImporter(ModelReader &reader, ModuleOp module)

@@ -87,6 +87,9 @@ static LogicalResult importEntryPoint(ModelImporter &importer, StringRef name,
       describePorts(builder, graph, graph.outputs(),
                     signature ? signature->outputs() : nullptr,
                     /*areInputs=*/false));
+  for (auto [input, argument] :
+       llvm::zip(elements(graph.inputs()), function->getArguments()))
+    importRange(importer.reader, *graph.tensors()->Get(input), argument);
   if (graph.name())
     (*function)->setAttr(kNameAttr, builder.getStringAttr(text(graph.name())));
   if (signature)

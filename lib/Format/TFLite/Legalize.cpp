@@ -235,9 +235,7 @@ static LogicalResult checkStructure(ModuleOp module) {
   auto functions = module.getOps<func::FuncOp>();
   if (llvm::none_of(functions, [](func::FuncOp f) { return f.isPublic(); }))
     return module.emitError("a model needs a public function");
-  auto isTensor = [](Type type) {
-    return isTensorOf(type, ElementKinds::Data);
-  };
+  auto isTensor = [](Type type) { return isTensorOf(type, ElementKinds::Any); };
   return failure(
       module
           .walk([&](Operation *op) -> WalkResult {

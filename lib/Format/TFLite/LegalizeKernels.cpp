@@ -181,6 +181,21 @@ static bool hasAssumedQParam(BoundedFunction function, Value result) {
          std::abs(type.getScale() / assumed.first - 1) <= tolerance;
 }
 
+/// Returns whether the multiplier is below one, for the kernels that need that.
+static bool hasScalesInReach(Operation *op) {
+  auto getScale = [](Value value) {
+    return cast<UniformQuantizedType>(getQuantizedType(value)).getScale();
+  };
+  Value result = op->getResult(0);
+  if (isa<HardSwishOp>(op))
+    return getScale(op->getOperand(0)) / 128 < getScale(result);
+  if (!isa<AddOp, SubOp>(op) || op->hasAttr("pot_scale"))
+    return true;
+  return 2 * std::max(getScale(op->getOperand(0)),
+                      getScale(op->getOperand(1))) <
+         (getWidth(result) == 16 ? 0x1p15 : 0x1p20) * getScale(result);
+}
+
 static bool hasIntegerKernel(Operation *op, Value data) {
   QParamRule rule = getRule(op);
   KernelTypes type = getKernelType(data);
@@ -203,8 +218,9 @@ static bool hasIntegerKernel(Operation *op, Value data) {
                 0x1p-16) ||
            (isa<MulOp>(op) && type == KernelTypes::Int16 &&
             getWidth(result) == 8);
-  return rule.kind != QParamKind::Predefined ||
-         hasAssumedQParam(rule.function, result);
+  if (rule.kind == QParamKind::Predefined)
+    return hasAssumedQParam(rule.function, result);
+  return hasScalesInReach(op);
 }
 
 //===----------------------------------------------------------------------===//

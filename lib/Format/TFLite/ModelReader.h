@@ -62,6 +62,7 @@ public:
   const schema::Model &getModel() const {
     return *schema::GetModel(bytes.data());
   }
+  ModelFormat getFormat() const { return format; }
   int32_t getCode(const schema::OperatorCode &code) const;
 
   /// Returns the options of `source`, which are absent unless they have `tag`.

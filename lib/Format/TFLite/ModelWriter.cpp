@@ -55,6 +55,11 @@ Offset<schema::Tensor> ModelWriter::addTensor(const TensorInfo &tensor) {
     quantization = schema::CreateQuantizationParametersDirect(
         builder, /*min=*/nullptr, /*max=*/nullptr, &scales, &zeroPoints,
         /*details_type=*/0, axis);
+  if (tensor.range && format == ModelFormat::Circle) {
+    std::vector<float> min(1, tensor.range->min), max(1, tensor.range->max);
+    quantization =
+        schema::CreateQuantizationParametersDirect(builder, &min, &max);
+  }
 
   std::vector<int32_t> shape, signature;
   for (auto [i, extent] : llvm::enumerate(tensor.type.getShape())) {

@@ -5,6 +5,8 @@
 
 #include "Schema.h"
 
+#include "qopt/Numerics/Interval.h"
+
 #include "llvm/ADT/MapVector.h"
 
 #include <map>
@@ -23,6 +25,8 @@ struct TensorInfo {
   std::vector<float> biasScales = {};
   /// The shape to store for a dynamic type, if not one of ones.
   ArrayRef<int64_t> storedShape = {};
+  /// The recorded range of a float tensor, which Circle keeps.
+  std::optional<Interval> range = {};
   bool isVariable = false;
   bool isResource = false;
 };

@@ -54,7 +54,8 @@ struct Options {
   bool inSecondUnion = false;
 };
 
-/// The version of an operator for each type of data; 1 for any other.
+/// The version of an operator for each type of data; 1 for any other. It is
+/// never above what the reference kernels of TensorFlow 2.19 register.
 struct Versions {
   int int8 = 1;
   int int16 = 1;

@@ -137,7 +137,8 @@ static void foldOp(Operation *op) {
 }
 
 static bool isEmpty(Value value) {
-  return llvm::is_contained(getShape(value), 0);
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  return type && llvm::is_contained(type.getShape(), 0);
 }
 
 static bool hasKnownShapes(Operation *op) {
@@ -266,10 +267,12 @@ LogicalResult ShapeFixer::fix(Block &block) {
       return op.emitOpError("has a result whose shape depends on the data, or "
                             "is too long to fold");
     // Only a list of axes or extents may be empty.
-    if (llvm::any_of(op.getResults(), isEmpty) &&
-        !(isa<ConstantOp>(op) &&
-          isTensorOf(op.getResult(0).getType(), ElementKinds::Index)))
-      return op.emitOpError("gives an empty tensor, which is not supported");
+    auto isEmptyData = [&](Value value) {
+      return isEmpty(value) &&
+             (value == op.getOperand(0) || !getConstantInts(value));
+    };
+    if (llvm::any_of(op.getOperands(), isEmptyData))
+      return op.emitOpError("reads an empty tensor, which is not supported");
   }
   return success();
 }
