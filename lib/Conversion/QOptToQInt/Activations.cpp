@@ -43,7 +43,9 @@ static Lowered lowerClamp(const Unary &f, TensorBuilder &b) {
 }
 
 static Lowered lowerAbs(const Unary &f, TensorBuilder &b) {
-  qint::ScaleAttr scale = getScale(b, f.in.scale / f.out.scale);
+  qint::ScaleAttr scale =
+      getScale(b, f.match == Runtime::Micro ? double(f.in.scale) / f.out.scale
+                                            : f.in.scale / f.out.scale);
   return f.map(b, [&](Expr x) { return x.abs().rescale(scale); });
 }
 
@@ -116,21 +118,24 @@ static Lowered lowerByInterpolation(const Unary &f, TensorBuilder &b) {
       return x > 0 ? std::log(x) : least;
     return x > 0 ? 1 / std::sqrt(x) : greatest;
   };
-  Value points = b.table(sampleForInterpolation(
+  Value points = b.table(sampleForInterpolation<float>(
       function, f.in.scale * (f.in.min - f.in.zeroPoint),
       f.in.scale * (f.in.max - f.in.zeroPoint), 65536 / (greatest - least)));
   return b.map(f.codes, [&](Exprs x) { return interpolate(b, points, x[0]); });
 }
 
 static Lowered lowerRsqrt(const Unary &f, TensorBuilder &b) {
-  if (!f.hasWidth(8))
+  if (!f.hasWidth(8) && f.match != Runtime::Micro)
     return lowerByInterpolation(f, b);
   constexpr int kFractionBits = 20;
-  qint::ScaleAttr scale =
-      getScale(b, std::ldexp(1.0 / (std::sqrt(f.in.scale) * f.out.scale),
-                             -kFractionBits));
+  double unit = f.match == Runtime::Micro
+                    ? std::sqrt(double(f.in.scale)) * f.out.scale
+                    : std::sqrt(f.in.scale) * f.out.scale;
+  qint::ScaleAttr scale = getScale(b, std::ldexp(1 / unit, -kFractionBits));
   return f.map(b, [&](Expr x) {
-    Expr root = fixedInverseSqrt(x).apply(x.like(1 << kFractionBits));
+    DynamicScale inverse = fixedInverseSqrt(x);
+    inverse.shift = inverse.shift + kFractionBits;
+    Expr root = inverse.apply(x.like(1));
     return root.rescale(scale).where(x > 0, INT32_MAX);
   });
 }

@@ -71,7 +71,7 @@ static Value addByShifting(const Binary &f, TensorBuilder &b) {
 
 template <typename OpT, typename QIntOpT>
 static Lowered lowerAdditive(const Binary &f, TensorBuilder &b) {
-  if (cast<OpT>(f.op).getPotScale())
+  if (cast<OpT>(f.op).getPotScale() && f.match != Runtime::Micro)
     if (Value sum = addByShifting(f, b))
       return sum;
   double common = 2.0 * std::max(f.lhs.scale, f.rhs.scale);

@@ -162,7 +162,11 @@ private:
                                  Codes(op.getCellState()).scale);
               });
 
+    // Ahead of a projection TFLite negates the zero point, which shows only in
+    // where the hidden state saturates.
     Codes hidden = *getIntermediate(kHidden);
+    if (op.getProjection())
+      hidden.zeroPoint = std::min(-hidden.zeroPoint, INT8_MAX);
     Value output =
         b.map({buildGate(LstmGate::Output, sums, cell), cell}, [&](Exprs x) {
           Expr product =

@@ -203,12 +203,10 @@ static Value buildSoftmax8(TensorBuilder &b, qint::SoftmaxOp op, Value input,
 
 static Value buildSoftmax16(TensorBuilder &b, qint::SoftmaxOp op, Value input,
                             Value maxima) {
-  float range = 65535, codesPerUnit = 65536 / (2 / range * range);
-  Value expPoints =
-      b.table(sampleForInterpolation([](float x) { return std::exp(x); },
-                                     10 / range * -range, 0, codesPerUnit));
-  Value inversePoints = b.table(sampleForInterpolation(
-      [](float x) { return 1 / (1 + x); }, 0, 1 / range * range, codesPerUnit));
+  Value expPoints = b.table(sampleForInterpolation<double>(
+      [](double x) { return std::exp(x); }, -10, 0, 32768));
+  Value inversePoints = b.table(sampleForInterpolation<double>(
+      [](double x) { return 1 / (1 + x); }, 0, 1, 32768));
   Value exps = b.map({input, maxima}, [&](Exprs x) {
     Expr logit = (x[0].toInt(32) - x[1].toInt(32)).rescale(op.getScale());
     return interpolate(b, expPoints, logit.clamp(-65535, 0) + 32767);

@@ -184,27 +184,34 @@ DenseElementsAttr qopt::tabulate(MLIRContext *context,
   return table.reshape(RankedTensorType::get(256, table.getElementType()));
 }
 
+template <typename Real>
 SmallVector<int16_t>
-qopt::sampleForInterpolation(function_ref<float(float)> function, float low,
-                             float high, float codesPerUnit) {
-  auto saturate = [](float code) -> int16_t {
-    return std::isnan(code) ? 0 : std::clamp(code, -32768.0f, 32767.0f);
+qopt::sampleForInterpolation(function_ref<Real(Real)> function, Real low,
+                             Real high, Real codesPerUnit) {
+  auto saturate = [](Real code) -> int16_t {
+    return std::isnan(code) ? 0 : std::clamp<Real>(code, INT16_MIN, INT16_MAX);
   };
   SmallVector<int16_t> points;
-  float step = (high - low) / 512;
+  Real step = (high - low) / 512;
   for (int i = 0; i < 512; ++i) {
     // Each point moves to halve the error in the middle of its segment.
-    float start = std::round(function(low + i * step) * codesPerUnit);
-    float end = function(low + (i + 1) * step) * codesPerUnit;
-    float middle =
+    Real start = std::round(function(low + i * step) * codesPerUnit);
+    Real end = function(low + (i + 1) * step) * codesPerUnit;
+    Real middle =
         std::round(function(low + i * step + step / 2) * codesPerUnit);
-    float error = std::round((end + start) / 2) - middle;
+    Real error = std::round((end + start) / 2) - middle;
     points.push_back(
         saturate(std::isfinite(error) ? start - std::round(error / 2) : start));
   }
   points.push_back(saturate(std::round(function(high) * codesPerUnit)));
   return points;
 }
+
+template SmallVector<int16_t>
+qopt::sampleForInterpolation(function_ref<float(float)>, float, float, float);
+template SmallVector<int16_t>
+qopt::sampleForInterpolation(function_ref<double(double)>, double, double,
+                             double);
 
 Expr qopt::interpolate(TensorBuilder &b, Value points, Expr code) {
   code = code.toInt(32);

@@ -54,10 +54,12 @@ DenseElementsAttr tabulate(MLIRContext *context,
                            function_ref<Expr(Expr)> function);
 
 /// Returns the 513 points through which `interpolate` follows `function` on
-/// `[low, high]`, in units of `1 / codesPerUnit`.
-SmallVector<int16_t> sampleForInterpolation(function_ref<float(float)> function,
-                                            float low, float high,
-                                            float codesPerUnit);
+/// `[low, high]`, in units of `1 / codesPerUnit`. `Real` is `float` or
+/// `double`.
+template <typename Real>
+SmallVector<int16_t> sampleForInterpolation(function_ref<Real(Real)> function,
+                                            Real low, Real high,
+                                            Real codesPerUnit);
 
 /// Returns the `i16` on the line between two of the `points`, at an `i16` code.
 Expr interpolate(TensorBuilder &b, Value points, Expr code);

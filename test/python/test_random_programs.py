@@ -1,0 +1,28 @@
+"""A quick run of the random graphs, and proof that a mismatch would be found and reduced."""
+
+import pytest
+import random_programs
+
+import tools
+
+
+@pytest.mark.parametrize("target", tools.TARGETS)
+def test_quick_run(target, tmp_path):
+    first = 10 * list(tools.TARGETS).index(target)
+    assert not random_programs.search(range(first, first + 10), [target], tmp_path)
+
+
+def test_planted_error_is_found_and_reduced(tmp_path, monkeypatch):
+    ops = next(
+        ops
+        for ops in map(random_programs.generate, range(100))
+        if len(ops) > 4 and ops[-1].outputs[0].kind == "qi8" and ops[-1].outputs[0].exact
+    )
+    ops[-1].outputs[0].samples.flat[0] ^= 1
+    monkeypatch.setattr(random_programs, "generate", lambda seed: ops)
+    (report,) = random_programs.search(range(1), ["host"], tmp_path)
+    assert report.splitlines()[1:] == [
+        f"  {ops[-1]}",
+        f"  {ops[-1]}: 1 of {ops[-1].outputs[0].samples[0].size} values differ",
+    ]
+    assert "// RUN: cmp" in (tmp_path / "0-host" / "test.mlir").read_text()
