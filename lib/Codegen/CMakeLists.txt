@@ -31,6 +31,7 @@ add_qopt_library(QOptCodegen
   Plan/Fuse.cpp
   Plan/Placement.cpp
   Plan/PlanArena.cpp
+  Plan/Tabulate.cpp
   Plan/View.cpp
 
   Run/Emulator.cpp

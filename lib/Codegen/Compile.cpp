@@ -79,8 +79,10 @@ FailureOr<CompiledModel> qopt::compile(ModuleOp module,
   model.interface.arenaBytes = getSize(kArenaBytesAttrName);
   model.interface.stateBytes = getSize(kStateBytesAttrName);
   if (auto layers = (*lowered)->getAttrOfType<ArrayAttr>(kLayersAttrName))
-    for (StringRef layer : layers.getAsValueRange<StringAttr>())
-      model.interface.layers.push_back(layer.str());
+    for (auto layer : layers.getAsRange<ArrayAttr>()) {
+      auto names = layer.getAsValueRange<StringAttr>();
+      model.interface.layers.emplace_back(names.begin(), names.end());
+    }
 
   if (format == CodeFormat::None)
     return model;

@@ -29,8 +29,10 @@ void qopt::buildCodegenPipeline(OpPassManager &pm,
     pm.addPass(conv::createTilePass({saveMemory}));
   }
   pm.addPass(kernel::createDecomposePass());
-  if (!options.reference)
+  if (!options.reference) {
     pm.addPass(createFusePass());
+    pm.addPass(createTabulatePass());
+  }
   pm.addPass(createBufferizePass({saveMemory}));
   if (options.profile)
     pm.addPass(createInstrumentPass());

@@ -7,6 +7,9 @@
 #include "qopt/Codegen/ThreadTeam.h"
 #include "qopt/Driver/Driver.h"
 
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+
 #include <chrono>
 #include <random>
 
@@ -33,6 +36,30 @@ static double getSeconds(function_ref<void()> work) {
   work();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
       .count();
+}
+
+static std::vector<Benchmark::Layer>
+describeLayers(ModuleOp model, const ModelInterface &compiled) {
+  llvm::StringMap<std::pair<size_t, StringRef>> ops;
+  model.walk([&](Operation *op) {
+    if (auto loc = dyn_cast<NameLoc>(op->getLoc());
+        loc && !op->hasTrait<OpTrait::ConstantLike>())
+      ops.try_emplace(loc.getName(), ops.size(), op->getName().stripDialect());
+  });
+  std::vector<Benchmark::Layer> layers;
+  for (std::vector<std::string> names : compiled.layers) {
+    llvm::sort(names, [&](StringRef lhs, StringRef rhs) {
+      return ops.lookup(lhs) < ops.lookup(rhs);
+    });
+    SetVector<StringRef> kinds;
+    for (StringRef name : names)
+      if (ops.contains(name))
+        kinds.insert(ops.at(name).second);
+    layers.push_back({names.empty() ? "" : names.back(),
+                      kinds.empty() ? "other" : llvm::join(kinds, "+"),
+                      std::numeric_limits<double>::max()});
+  }
+  return layers;
 }
 
 namespace {
@@ -69,8 +96,6 @@ struct Subject {
   }
 
   void timeLayers(double seconds, Benchmark &result) const {
-    for (const std::string &name : code->getInterface().layers)
-      result.layers.push_back({name, std::numeric_limits<double>::max()});
     double spent = 0;
     do {
       spent += getSeconds([&] {
@@ -111,6 +136,7 @@ FailureOr<Benchmark> qopt::benchmarkModel(ModuleOp model,
   ThreadTeam team(benchmark.threads);
   Subject subject(std::move(*code), benchmark.threads > 1 ? &team : nullptr);
   Benchmark result;
+  result.layers = describeLayers(model, subject.code->getInterface());
   subject.timeWhole(benchmark.seconds, result);
   if (benchmark.timeLayers)
     subject.timeLayers(benchmark.seconds, result);

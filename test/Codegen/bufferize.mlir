@@ -51,6 +51,23 @@ func.func @overwrite_a_dead_input(%x: tensor<4x2xf32>) -> tensor<1x2xf32> {
   return %2 : tensor<1x2xf32>
 }
 
+// The body must hold only what can be vectorized.
+// CHECK-LABEL: @table_in_a_body
+// CHECK:         memref.get_global
+// CHECK:         linalg.generic
+func.func @table_in_a_body() -> tensor<2xf32> {
+  %table = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+  %empty = tensor.empty() : tensor<2xf32>
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%empty : tensor<2xf32>) {
+  ^bb0(%out: f32):
+    %i = linalg.index 0 : index
+    %r = tensor.extract %table[%i] : tensor<2xf32>
+    linalg.yield %r : f32
+  } -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+
 // CHECK-LABEL: @loop_updates_in_place
 // CHECK-NOT:     memref.alloc
 // CHECK:         memref.copy %arg0, %arg1

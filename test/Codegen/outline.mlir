@@ -11,7 +11,7 @@
 // CHECK:         linalg.fill
 // CHECK-NEXT:    linalg.generic
 
-// PROFILE:      kernel.layers = ["copies", "square to sum"]
+// PROFILE:      kernel.layers = [{{\[}}"copies"], ["square", "sum"]]
 // PROFILE:      memref.copy
 // PROFILE-NEXT: memref.copy
 // PROFILE-NEXT: %[[FIRST:.*]] = arith.constant 0 : i32

@@ -16,10 +16,10 @@ static void printTable(raw_ostream &os, const Benchmark &result) {
   for (const Benchmark::Layer &layer : result.layers)
     total += layer.best;
   if (!result.layers.empty())
-    os << "        us   share  layer\n";
+    os << formatv("{0,10} {1,7}  {2,-24} {3}\n", "us", "share", "ops", "layer");
   for (const Benchmark::Layer &layer : result.layers)
-    os << formatv("{0,10:F2} {1,7:P1}  {2}\n", 1e6 * layer.best,
-                  layer.best / total, layer.name);
+    os << formatv("{0,10:F2} {1,7:P1}  {2,-24} {3}\n", 1e6 * layer.best,
+                  layer.best / total, layer.ops, layer.name);
   os << formatv("latency: {0:F2} us best, {1:F2} us median, {2} runs\n",
                 1e6 * result.best, 1e6 * result.median, result.runs);
 }
@@ -31,6 +31,7 @@ static void printJSON(raw_ostream &os, const Benchmark &result) {
     layers.push_back(json::Object{{"name", json::isUTF8(layer.name)
                                                ? layer.name
                                                : json::fixUTF8(layer.name)},
+                                  {"ops", layer.ops},
                                   {"best_us", 1e6 * layer.best}});
   os << formatv("{0:2}\n",
                 json::Value(json::Object{{"best_us", 1e6 * result.best},

@@ -9,5 +9,6 @@ add_qopt_tool(qopt
   qopt.cpp
 
   LINK_LIBS
-  QOptDriver)
+  QOptDriver
+  QOptRegistration)
 target_compile_definitions(qopt PRIVATE QOPT_VERSION="${PROJECT_VERSION}")

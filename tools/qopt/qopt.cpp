@@ -2,6 +2,8 @@
 
 #include "Command.h"
 
+#include "qopt/Registration.h"
+
 #include "mlir/IR/AsmState.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
@@ -14,6 +16,8 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   llvm::setBugReportMsg("qopt crashed. Please report it, with the model and "
                         "the command.\n");
+  // For flags such as --mlir-print-ir-after=PASS.
+  registerAllPasses();
   registerAsmPrinterCLOptions();
   registerPassManagerCLOptions();
   registerDefaultTimingManagerCLOptions();

@@ -25,8 +25,8 @@ struct ModelInterface {
   std::vector<Signature> signatures;
   int64_t arenaBytes = 0;
   int64_t stateBytes = 0;
-  /// The names of the layers, if the model was compiled for profiling.
-  std::vector<std::string> layers;
+  /// For profiling: the names of the ops that were fused into each layer.
+  std::vector<std::vector<std::string>> layers;
 
   /// Returns the C name of each signature's entry point.
   std::vector<std::string> getEntryNames() const;

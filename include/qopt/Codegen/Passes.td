@@ -38,6 +38,15 @@ def FusePass : CodegenPass<"kernel-fuse"> {
   }];
 }
 
+def TabulatePass : CodegenPass<"kernel-tabulate"> {
+  let summary = "Replace arithmetic on one 8-bit code by its table";
+  let description = [{
+    In the body of a map, a long computation that turns one `i8` into another
+    is folded for all 256 values. It becomes a `qint.lookup`, or an addition if
+    the table turns out to be one.
+  }];
+}
+
 def BufferizePass : CodegenPass<"kernel-bufferize"> {
   let summary = "Replace tensors by statically strided views of buffers";
   let description = [{

@@ -43,7 +43,9 @@ struct BenchmarkOptions {
 /// Times in seconds.
 struct Benchmark {
   struct Layer {
+    /// The name of the last op that the layer computes, and the kinds of all.
     std::string name;
+    std::string ops;
     double best;
   };
 

@@ -56,11 +56,12 @@ static bool canVectorize(const LoopNest &nest, const VectorUnit &unit) {
 }
 
 namespace {
-/// Builds and prices the schedule for one choice of vector loop.
+/// Builds and prices the schedule for one choice of vector loop, whose widest
+/// values take up to `registers` each.
 class Candidate {
 public:
   Candidate(const LoopNest &nest, const VectorUnit &unit, Schedule base,
-            std::optional<unsigned> vectorLoop)
+            std::optional<unsigned> vectorLoop, int64_t registers)
       : schedule(std::move(base)), nest(nest), unit(unit),
         strides(nest, vectorLoop) {
     schedule.vectorLoop = vectorLoop;
@@ -68,7 +69,9 @@ public:
       if (isVector(&op))
         widestBits = std::max(widestBits, getWidestBits(&op));
     if (vectorLoop)
-      setLanes(unit.kind == VectorUnit::X86 && !isDeep() ? 2 : 4);
+      setLanes(unit.kind == VectorUnit::X86 && !isDeep()
+                   ? std::min<int64_t>(registers, 2)
+                   : registers);
     if (!vectorLoop || !chooseBlock())
       chooseRegisterTile();
     unrollWindow();
@@ -255,7 +258,15 @@ double Candidate::getCost() const {
   double tiles = 1, depth = 1, accumulators = 1, copies = 1;
   for (auto [index, loop] : llvm::enumerate(nest.loops)) {
     int64_t step = schedule.steps[index];
-    (loop.isReduction ? depth : tiles) *= llvm::divideCeil(loop.extent, step);
+    // A last, partial step is narrower, though no less than a register wide.
+    int64_t rest = loop.extent % step;
+    if (rest && index == schedule.vectorLoop)
+      rest = loop.isReduction
+                 ? step
+                 : std::max<int64_t>(llvm::PowerOf2Ceil(rest),
+                                     step / getRegisters(widestBits));
+    (loop.isReduction ? depth : tiles) *=
+        double(loop.extent - loop.extent % step + rest) / step;
     if (index == schedule.vectorLoop)
       continue;
     copies *= step;
@@ -307,7 +318,7 @@ Schedule Schedule::choose(const LoopNest &nest, const VectorUnit &unit) {
                       std::pair(-std::abs(strides[rhs]), rhs);
              });
 
-  Candidate scalar(nest, unit, base, std::nullopt);
+  Candidate scalar(nest, unit, base, std::nullopt, 1);
   Schedule best = scalar.schedule;
   double bestCost = scalar.getCost();
   bool canReassociate = llvm::all_of(
@@ -316,9 +327,11 @@ Schedule Schedule::choose(const LoopNest &nest, const VectorUnit &unit) {
     for (unsigned loop : llvm::reverse(base.order)) {
       if (!isParallel(loop) && !canReassociate)
         continue;
-      Candidate candidate(nest, unit, base, loop);
-      if (double cost = candidate.getCost(); cost < bestCost)
-        best = candidate.schedule, bestCost = cost;
+      for (int64_t registers : {4, 2}) {
+        Candidate candidate(nest, unit, base, loop, registers);
+        if (double cost = candidate.getCost(); cost < bestCost)
+          best = candidate.schedule, bestCost = cost;
+      }
     }
   }
   best.useThreads = bestCost > kMinThreadedCost && isParallel(best.order[0]);

@@ -11,18 +11,14 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 /// Returns the names in the location of `op`: several, if it has been fused.
-static std::string getLayerName(Operation *op) {
-  SetVector<StringRef> names;
+static ArrayAttr getNames(Operation *op) {
+  SetVector<Attribute> names;
   op->getLoc()->walk([&](Location loc) {
     if (auto name = dyn_cast<NameLoc>(loc))
       names.insert(name.getName());
     return WalkResult::advance();
   });
-  if (names.empty())
-    return op->getName().getStringRef().str();
-  if (names.size() == 1)
-    return names.front().str();
-  return (names.front() + " to " + names.back()).str();
+  return ArrayAttr::get(op->getContext(), names.getArrayRef());
 }
 
 namespace {
@@ -53,7 +49,7 @@ struct InstrumentPass : qopt::impl::InstrumentPassBase<InstrumentPass> {
       Value layer =
           arith::ConstantIntOp::create(b, op->getLoc(), layers.size(), 32);
       func::CallOp::create(b, op->getLoc(), mark, layer);
-      layers.push_back(b.getStringAttr(getLayerName(op)));
+      layers.push_back(getNames(op));
     }
     module->setAttr(kLayersAttrName, b.getArrayAttr(layers));
   }

@@ -49,7 +49,8 @@ LogicalResult Bufferizer::run(func::FuncOp function) {
                           [](Type t) -> Type { return getBufferType(t); }),
       {}));
   function.setAllArgAttrs(attrs);
-  b.setInsertionPointToStart(function.addEntryBlock());
+  entry = function.addEntryBlock();
+  b.setInsertionPointToStart(entry);
 
   SmallVector<Storage> places;
   for (Value argument : function.getArguments())

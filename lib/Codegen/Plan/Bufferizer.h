@@ -89,6 +89,7 @@ private:
   OpBuilder b;
   ConstantPool &constants;
   bool inPlace;
+  Block *entry = nullptr;
   IRMapping scalars;
   /// Ops in post-order, so a loop comes after its body.
   DenseMap<Operation *, unsigned> positions;

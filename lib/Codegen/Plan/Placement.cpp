@@ -42,6 +42,9 @@ Bufferizer::Storage Bufferizer::lookup(Value tensor) {
     return allocate(tensor);
   DenseElementsAttr value;
   if (matchPattern(tensor, m_Constant(&value))) {
+    // Not here, which may be the body of a map.
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(entry);
     Value buffer = constants.getBuffer(b, tensor.getLoc(), value);
     return {View::whole(buffer), buffer};
   }
