@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { kPage = 4096, kStack = 16384 };
+enum { kPage = 4096, kGuard = 1 << 20, kStack = 16384 };
 
 static const size_t kInputBytes[] = {
 #include "input_sizes.inc"
@@ -29,9 +29,9 @@ static struct Run runs[2];
 
 static void *allocate(size_t bytes, int atEnd, const void *readOnly) {
   size_t span = (bytes + kPage - 1) / kPage * kPage;
-  char *pages = (char *)mmap(NULL, span + 2 * kPage, PROT_NONE,
+  char *pages = (char *)mmap(NULL, span + 2 * kGuard, PROT_NONE,
                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) +
-                kPage;
+                kGuard;
   char *buffer = atEnd ? pages + span - bytes : pages;
   mprotect(pages, span, PROT_READ | PROT_WRITE);
   memset(pages, 0xc3, span);

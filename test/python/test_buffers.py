@@ -134,6 +134,22 @@ def test_random_programs(seed, flag, tmp_path):
     p.check(p.run(tmp_path, flag))
 
 
+def test_a_long_function_is_split_into_parts(tmp_path):
+    p = Program()
+    x, body = p.draw([3], np.int32), "%r = arith.addi %a, %b : i32"
+    chain = [x]
+    for _ in range(300):
+        chain.append(
+            p.generic("i", [(chain[-1], "i"), (x, "i")], "i", body, chain[-1].value + x.value)
+        )
+    total = chain.pop()
+    for y in reversed(chain):
+        total = p.generic("i", [(total, "i"), (y, "i")], "i", body, total.value + y.value)
+    p.output("total", total)
+    p.check_guarded(tmp_path, "reference")
+    assert "net_run_parallel.part1" in tools.run("llvm-nm-22", tmp_path / "net.o").stdout
+
+
 STATEFUL = """
 ml_program.global private mutable @total(dense<[1, 2]> : tensor<2xi32>) : tensor<2xi32>
 #same = affine_map<(i) -> (i)>

@@ -48,6 +48,7 @@ private:
   func::FuncOp createFunction(const Twine &name, TypeRange arguments,
                               TypeRange results = {});
   func::FuncOp createDispatcher(func::FuncOp kernel, int64_t count);
+  void splitIntoParts(func::FuncOp function);
   Value checkVectorLength();
   void returnStatus(Value status = nullptr);
 
@@ -200,6 +201,58 @@ void EntryBuilder::convertInit(func::FuncOp function, StringRef name) {
   func::CallOp::create(b, function, entry.getArguments());
 }
 
+/// Moves the steps of a long function into parts of their own. In one block
+/// they would take LLVM more than linear time.
+void EntryBuilder::splitIntoParts(func::FuncOp function) {
+  constexpr size_t kStepsPerPart = 256;
+  Block &body = function.front();
+  SmallVector<Operation *> lastOps;
+  Operation *lastUser = &body.front();
+  size_t steps = 0;
+  for (Operation &op : body.without_terminator()) {
+    if (matchPattern(&op, m_Constant()))
+      continue;
+    for (Operation *user : op.getUsers())
+      if (user = body.findAncestorOpInBlock(*user);
+          lastUser->isBeforeInBlock(user))
+        lastUser = user;
+    steps += !isMemoryEffectFree(&op);
+    if (steps >= kStepsPerPart && !op.isBeforeInBlock(lastUser)) {
+      lastOps.push_back(&op);
+      steps = 0;
+    }
+  }
+
+  Block::iterator first = body.begin();
+  for (auto [index, last] : llvm::enumerate(lastOps)) {
+    func::FuncOp part =
+        createFunction(function.getName() + ".part" + Twine(index),
+                       function.getArgumentTypes());
+    part.setPrivate();
+    Operation *terminator = func::ReturnOp::create(b);
+    Block::iterator end = std::next(last->getIterator());
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::make_range(first, end)))
+      if (!matchPattern(&op, m_Constant()))
+        op.moveBefore(terminator);
+
+    IRMapping inner;
+    inner.map(function.getArguments(), part.getArguments());
+    b.setInsertionPointToStart(&part.front());
+    part.walk([&](Operation *op) {
+      for (OpOperand &use : op->getOpOperands()) {
+        if (use.get().getParentBlock() != &body)
+          continue;
+        if (!inner.contains(use.get()))
+          b.clone(*use.get().getDefiningOp(), inner);
+        use.set(inner.lookup(use.get()));
+      }
+    });
+    b.setInsertionPoint(&body, first = end);
+    func::CallOp::create(b, part, function.getArguments());
+  }
+}
+
 void EntryBuilder::convertRun(func::FuncOp function, StringRef name) {
   func::FuncOp parallel = createFunction(
       name + "_parallel", SmallVector<Type>(5, pointer), b.getI32Type());
@@ -231,6 +284,8 @@ void EntryBuilder::convertRun(func::FuncOp function, StringRef name) {
       call.getOperandsMutable().append(parallel.getArguments().take_back(2));
     }
   });
+
+  splitIntoParts(parallel);
 
   func::FuncOp serial =
       createFunction(name, SmallVector<Type>(3, pointer), b.getI32Type());

@@ -114,6 +114,24 @@ static void optimize(Module &module, TargetMachine &machine) {
   GlobalDCEPass().run(module, modules);
 }
 
+static Error runBackend(Module &module, TargetMachine &machine,
+                        CodeFormat format, raw_pwrite_stream &os) {
+  LLVMContext &context = module.getContext();
+  legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, os, nullptr,
+                                  format == CodeFormat::Object
+                                      ? CodeGenFileType::ObjectFile
+                                      : CodeGenFileType::AssemblyFile))
+    return createStringError("LLVM cannot write such a file for " +
+                             machine.getTargetTriple().str());
+  SchedulerGate gate(module);
+  OptPassGate &previous = context.getOptPassGate();
+  context.setOptPassGate(gate);
+  passes.run(module);
+  context.setOptPassGate(previous);
+  return Error::success();
+}
+
 Expected<std::string> mlir::qopt::emitCode(Module &module,
                                            kernel::TargetAttr target,
                                            CodeFormat format) {
@@ -130,19 +148,8 @@ Expected<std::string> mlir::qopt::emitCode(Module &module,
     return std::string(code);
   }
 
-  legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, os, nullptr,
-                                   format == CodeFormat::Object
-                                       ? CodeGenFileType::ObjectFile
-                                       : CodeGenFileType::AssemblyFile))
-    return createStringError("LLVM cannot write such a file for " +
-                             target.getTriple());
-  SchedulerGate gate(module);
-  OptPassGate &previous = context.getOptPassGate();
-  context.setOptPassGate(gate);
-  passes.run(module);
-  context.setOptPassGate(previous);
-
+  if (Error error = runBackend(module, *machine, format, os))
+    return error;
   const auto *errors =
       static_cast<const ErrorCollector *>(context.getDiagHandlerPtr());
   if (!errors->messages.empty())

@@ -22,7 +22,9 @@ constexpr size_t kMinPlainOps = 8;
 /// Returns whether folding `op` gives exactly what its compiled code would.
 static bool foldsExactly(Operation *op) {
   return op->getNumResults() == 1 && op->hasTrait<OpTrait::Elementwise>() &&
-         isa<arith::ArithDialect, qint::QIntDialect>(op->getDialect());
+         (isa<arith::ArithDialect, qint::QIntDialect>(op->getDialect()) ||
+          isa<math::AbsFOp, math::CeilOp, math::CopySignOp, math::FloorOp,
+              math::RoundEvenOp, math::RoundOp, math::SqrtOp>(op));
 }
 
 /// Folds `ops`, of which the last is the result, for each value of `code`.
