@@ -6,8 +6,7 @@ source utils/setup.sh
 
 install_packages "${BUILD_PACKAGES[@]}" "${LINT_PACKAGES[@]}" git
 install_python_packages
-CMAKE_OPTIONS=(-DPython_EXECUTABLE="$PWD/.venv/bin/python")
-build
+build_everything
 
 status=0
 git ls-files -z '*.c' '*.cpp' '*.h' | xargs -0 clang-format-22 --dry-run -Werror || status=1

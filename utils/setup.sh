@@ -27,6 +27,12 @@ install_packages() {
   ((EUID == 0)) || as_root=(sudo)
   echo "Installing ${missing[*]}"
   "${as_root[@]}" apt-get update -qq
+  if ! apt-cache show clang-22 &>/dev/null; then
+    echo "Adding Debian's security suite, which has LLVM 22"
+    echo "deb http://deb.debian.org/debian-security bookworm-security main" |
+      "${as_root[@]}" tee /etc/apt/sources.list.d/bookworm-security.list >/dev/null
+    "${as_root[@]}" apt-get update -qq
+  fi
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
@@ -37,8 +43,13 @@ install_python_packages() {
   .venv/bin/pip install --quiet --no-compile --disable-pip-version-check -r test/requirements.txt
 }
 
-# build [TARGET...]: configures build/ with the release preset, and builds it.
-build() {
-  cmake --preset release --log-level=WARNING "${CMAKE_OPTIONS[@]}" >/dev/null
-  cmake --build --preset release -- "$@"
+# configure [OPTION...]: prepares build/ with the release preset.
+configure() {
+  cmake --preset release "$@" >/dev/null
+}
+
+# Builds the tools, the tests and the Python package, for the interpreter in .venv.
+build_everything() {
+  configure -DQOPT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python"
+  cmake --build build
 }

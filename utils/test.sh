@@ -6,8 +6,7 @@ source utils/setup.sh
 
 install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 install_python_packages
-CMAKE_OPTIONS=(-DPython_EXECUTABLE="$PWD/.venv/bin/python")
-build
+build_everything
 
 status=0
 build/test/unit/qopt-unit-tests --gtest_brief=1 2>&1 | tee build/unit.log || status=1
