@@ -26,6 +26,8 @@ public:
 
 private:
   void padRow(KernelBuilder &b, Value source, Value destination) const;
+  void deinterleave(KernelBuilder &b, Value source, Value destination,
+                    int64_t count, int64_t planeStride) const;
   void transpose(KernelBuilder &b, Value source, Value destination,
                  int64_t pixels) const;
 
@@ -53,6 +55,19 @@ void CopyStage::padRow(KernelBuilder &b, Value source,
             b.advance(destination, layout.left * output.getPixelStride()),
             input.getRowStride(), layout.isUnsigned);
   fill(layout.left + output.columns, layout.right);
+}
+
+/// Splits a strip of pixels into `count` planes with one structure load.
+void CopyStage::deinterleave(KernelBuilder &b, Value source, Value destination,
+                             int64_t count, int64_t planeStride) const {
+  int64_t lanes = target.table.byteLanes;
+  Value bytes = b.load(VectorType::get(count * lanes, b.getI8Type()), source);
+  for (int64_t plane = 0; plane < count; ++plane) {
+    SmallVector<int32_t> order;
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      order.push_back(lane * count + plane);
+    b.store(b.shuffle(bytes, order), destination, plane * planeStride);
+  }
 }
 
 void CopyStage::transpose(KernelBuilder &b, Value source, Value destination,
@@ -90,6 +105,10 @@ void CopyStage::transpose(KernelBuilder &b, Value source, Value destination,
   };
   b.forEachPiece(inner.size, lanes, {source, destination}, inner.strides,
                  [&](ArrayRef<Value> strip, int64_t size) {
+                   if (size == lanes && inner.strides[0] == outer.size &&
+                       outer.size <= 4 && inner.strides[1] == 1)
+                     return deinterleave(b, strip[0], strip[1], outer.size,
+                                         outer.strides[1]);
                    b.forEachPiece(
                        outer.size, 1, strip, outer.strides,
                        [&](ArrayRef<Value> at, int64_t) { copy(at, size); });

@@ -107,8 +107,9 @@ private:
   const int64_t vectors, pixels;
   /// The accumulators, then the input, the weights and the input's row.
   SmallVector<Value> state;
-  /// The step at which the input and the weights point.
-  int64_t firstStep = 0;
+  /// The step at which the input and the weights point, and the steps from
+  /// there.
+  int64_t firstStep = 0, stepCount = 0;
   std::map<Key, Value> activations;
   DenseMap<int64_t, Value> weights;
   SmallVector<std::pair<int64_t, Value>> chunks;
@@ -117,8 +118,10 @@ private:
 
 int64_t DenseStage::chooseUnroll() const {
   int64_t count = std::max<int64_t>(input.layout.block / depth, 1);
-  if (target.table.hasLaneOperands && !input.layout.block)
-    count = std::max<int64_t>(16 / (depth * getBytes(input.element)), 1);
+  if (int64_t bytes = depth * getBytes(input.element);
+      target.table.hasLaneOperands && !input.layout.block &&
+      (bytes >= 4 || plan.getColumns() == 1))
+    count = 16 / bytes;
   int64_t cells = plan.getVectors() * plan.getColumns() / cellColumns;
   auto isShort = [&] {
     int64_t taps = count * layer.columns.taps;
@@ -380,26 +383,27 @@ DenseStage::TileEmitter::listTerms(int64_t count) const {
   return terms;
 }
 
-/// Spreads the four bytes at `offset` from a register that other pixels or
-/// steps share. `readable` bytes from there belong to the input.
+/// Spreads the `type` at `offset` from a register that other pixels or steps
+/// share. `readable` bytes from there belong to the input.
 Value DenseStage::TileEmitter::loadLane(Type type, int64_t offset,
                                         int64_t readable) {
+  constexpr int64_t kChunkBytes = 16;
+  int64_t bytes = getBytes(type);
   auto *chunk = llvm::find_if(chunks, [&](std::pair<int64_t, Value> entry) {
     int64_t distance = offset - entry.first;
-    return distance >= 0 && distance % 4 == 0 &&
-           distance < 4 * getLanes(entry.second);
+    return distance >= 0 && distance < kChunkBytes && distance % bytes == 0;
   });
   if (chunk == chunks.end()) {
-    if (readable < 16)
+    if (readable < kChunkBytes)
       return b.spread(b.load(type, getInput(), offset, /*alignment=*/1),
                       stage.lanes);
-    chunk = &chunks.emplace_back(offset, b.load(VectorType::get(4, type),
-                                                getInput(), offset,
-                                                /*alignment=*/1));
+    chunk = &chunks.emplace_back(
+        offset, b.load(VectorType::get(kChunkBytes / bytes, type), getInput(),
+                       offset, /*alignment=*/1));
   }
   return b.shuffle(
       chunk->second,
-      SmallVector<int32_t>(stage.lanes, (offset - chunk->first) / 4));
+      SmallVector<int32_t>(stage.lanes, (offset - chunk->first) / bytes));
 }
 
 Value DenseStage::TileEmitter::loadActivations(const Term &term) {
@@ -419,7 +423,8 @@ Value DenseStage::TileEmitter::loadActivations(const Term &term) {
                b.gather(input.element, getInput(), offsets, input.hasSlack());
 
   Type type = stage.depth > 1 ? b.getI32Type() : input.element;
-  if (stage.target.table.hasLaneOperands && getBytes(type) == 4) {
+  if (stage.target.table.hasLaneOperands &&
+      (getBytes(type) == 4 || (pixels == 1 && !input.layout.block))) {
     // An iteration may be the last, so only its own channels are known to
     // exist.
     int64_t end = stage.layer.depth;
@@ -438,16 +443,21 @@ Value DenseStage::TileEmitter::loadActivations(const Term &term) {
 
 Value DenseStage::TileEmitter::loadWeights(const Term &term) {
   int64_t index = (term.step * columns.taps + term.tap) * vectors + term.vector;
-  Value &value = weights[index];
-  if (!value)
-    value = b.load(
-        VectorType::get(stage.cellChannels * stage.depth, stage.packedType),
-        getWeights(), index * stage.getWeightBytes());
-  return value;
+  if (!weights.contains(index)) {
+    auto type =
+        VectorType::get(stage.cellChannels * stage.depth, stage.packedType);
+    int64_t available =
+        pixels == 1 && columns.taps == 1 ? stepCount * vectors - index : 1;
+    for (auto [position, value] : llvm::enumerate(stage.target.loadStream(
+             b, type, getWeights(), index * stage.getWeightBytes(), available)))
+      weights[index + position] = value;
+  }
+  return weights[index];
 }
 
 void DenseStage::TileEmitter::emitSteps(int64_t first, int64_t count) {
   firstStep = first;
+  stepCount = count;
   activations.clear();
   weights.clear();
   chunks.clear();

@@ -259,15 +259,10 @@ Value Epilogue::Emitter::finishFloats(Value sums) {
 
 Value Epilogue::Emitter::addAffine(qint::AddOp add, AffineAdd affine, Value lhs,
                                    Value rhs) {
-  auto word = [&](int32_t value) {
-    return b.spread(number(b.getI32Type(), value), lanes);
-  };
-  Expr sum = word(affine.offset);
-  sum = sum + b.expr(lhs).toInt(32) * word(affine.lhsMultiplier);
-  sum = sum + b.expr(rhs).toInt(32) * word(affine.rhsMultiplier);
-  return clampBytes(epilogue.target.narrow(b, sum >> affine.shift, Value(),
-                                           /*isUnsigned=*/false),
-                    add.getMin(), add.getMax(), /*isUnsigned=*/false);
+  Value sum = epilogue.target.addCodes(
+      b, lhs, rhs, affine,
+      [&](Type type, int64_t value) { return number(type, value); });
+  return clampBytes(sum, add.getMin(), add.getMax(), /*isUnsigned=*/false);
 }
 
 Value Epilogue::Emitter::loadOperand(Value tensor) {

@@ -113,10 +113,25 @@ void KernelBuilder::scatter(Value vector, Value pointer,
     llvm::append_range(order, run.lanes);
   order.resize(offsets.size(), -1);
   Value ordered = shuffle(vector, order);
+  // Pieces that are whole words are stored as such, and not byte by byte.
+  int64_t step = getBytes(getElementTypeOrSelf(vector)), unit = 1;
+  if (step < 4 && getLanes(vector) * step % 4 == 0 &&
+      llvm::all_of(
+          runs,
+          [&](const Run &run) { return run.lanes.size() * step % 4 == 0; })) {
+    unit = 4 / step;
+    ordered = reinterpret(ordered, getI32Type());
+  }
   int64_t first = 0;
   for (const Run &run : runs) {
-    store(slice(ordered, first, run.lanes.size()), pointer, run.offset);
-    first += run.lanes.size();
+    int64_t count = run.lanes.size() / unit;
+    Value piece = slice(ordered, first, count);
+    if (count == 1)
+      piece = vector::ExtractOp::create(*this, ordered, first);
+    else if (unit > 1)
+      piece = reinterpret(piece, getElementTypeOrSelf(vector));
+    LLVM::StoreOp::create(*this, piece, advance(pointer, run.offset), step);
+    first += count;
   }
 }
 
@@ -139,7 +154,8 @@ Expr KernelBuilder::shuffle(Value vector, ArrayRef<int32_t> lanes) {
   if (auto inner = vector.getDefiningOp<LLVM::ShuffleVectorOp>()) {
     int32_t sourceLanes = getLanes(inner.getV1());
     if (sourceLanes == count && std::ssize(lanes) == count &&
-        isa_and_present<arith::ConstantOp>(inner.getV2().getDefiningOp())) {
+        isa_and_present<arith::ConstantOp, LLVM::PoisonOp>(
+            inner.getV2().getDefiningOp())) {
       for (int32_t &lane : mask)
         if (lane >= 0)
           lane =
@@ -151,7 +167,9 @@ Expr KernelBuilder::shuffle(Value vector, ArrayRef<int32_t> lanes) {
     for (auto [position, lane] : llvm::enumerate(mask))
       if (lane == kZeroLane)
         lane = count + position % count;
-  return expr(shufflePair(vector, constant(vector.getType(), 0), mask));
+  Value other = hasZeros ? Value(constant(vector.getType(), 0))
+                         : LLVM::PoisonOp::create(*this, vector.getType());
+  return expr(shufflePair(vector, other, mask));
 }
 
 Expr KernelBuilder::slice(Value vector, int64_t first, int64_t count) {

@@ -52,6 +52,8 @@ public:
   Expr shuffle(Value vector, ArrayRef<int32_t> lanes);
   static constexpr int32_t kZeroLane = -2;
 
+  Value shufflePair(Value lhs, Value rhs, ArrayRef<int32_t> lanes);
+
   Expr slice(Value vector, int64_t first, int64_t count);
 
   /// Joins a power of two of vectors that have one type.
@@ -91,9 +93,6 @@ public:
   /// Moves the address of each vector load above the intrinsic before it, which
   /// hides it on an in-order core.
   static void hoistAddresses(Operation *root);
-
-private:
-  Value shufflePair(Value lhs, Value rhs, ArrayRef<int32_t> lanes);
 };
 
 } // namespace mlir::qopt::conv

@@ -50,12 +50,14 @@ private:
     return list.getTapCount() <= 12;
   }
   int64_t getRowBytes() const {
-    return llvm::alignTo(offsetBytes + chains, offsetBytes);
+    return llvm::alignTo(offsetBytes + chains * weightBytes, offsetBytes);
   }
 
   const int64_t chains = plan.getVectors();
   /// The vectors that one tap loads.
   const int64_t sources = layer.isDepthwise() ? chains : 1;
+  /// Only 16-bit lanes can be operands.
+  const int64_t weightBytes = target.table.hasLaneOperands ? 2 : 1;
   int64_t bandRows = 0;
   std::optional<Unfolder> unfolder;
   /// An offset is stored in `offsetBytes` bytes, divided by `offsetUnit`.
@@ -96,14 +98,18 @@ private:
   void setAddresses(Value offset);
   Value loadCodes(int64_t index);
   Value loadWeight(int64_t row, int64_t index);
+
+  /// These return the offset of the tap after the next.
+  Value emitScalarTap(int64_t row, MutableArrayRef<Value> partials);
+  Value emitLaneTap(int64_t row, MutableArrayRef<Value> partials);
   void emitGroup(int64_t size);
 
   /// The parts of the loop's state. The codes and the weights are those of the
   /// next tap, and the addresses those of the one after it.
   Value &getTable() { return state[0]; }
   Value &getSums(int64_t index) { return state[1 + index]; }
-  Value &getWeight(int64_t index) { return state[1 + stage.chains + index]; }
-  Value &getCodes(int64_t index) { return state[1 + 2 * stage.chains + index]; }
+  Value &getWeight(int64_t index) { return getSums(stage.chains + index); }
+  Value &getCodes(int64_t index) { return getWeight(weightLoads + index); }
   Value &getAddress(int64_t index) { return getCodes(stage.sources + index); }
 
   const PlanarStage &stage;
@@ -111,6 +117,8 @@ private:
   KernelBuilder &b;
   const int64_t width;
   const TapList &taps;
+  /// The loads that fetch the weights of one tap.
+  const int64_t weightLoads = stage.weightBytes == 2 ? 1 : stage.chains;
   SmallVector<Value> planes;
   Value residual;
   SmallVector<Value> state;
@@ -240,8 +248,9 @@ int64_t PlanarStage::getTapOffset(const Tap &tap) const {
 void PlanarStage::writeTaps(const Tile &tile, ByteWriter &writer) const {
   for (const Tap &tap : getTaps(tile).rows) {
     writer.put(getTapOffset(tap) / offsetUnit, offsetBytes);
-    for (int64_t index = 0; index < getRowBytes() - offsetBytes; ++index)
-      writer.put(tap.weights[index], 1);
+    for (int64_t index = 0; index < (getRowBytes() - offsetBytes) / weightBytes;
+         ++index)
+      writer.put(tap.weights[index], weightBytes);
   }
 }
 
@@ -421,35 +430,66 @@ Value PlanarStage::StripEmitter::loadCodes(int64_t index) {
 }
 
 Value PlanarStage::StripEmitter::loadWeight(int64_t row, int64_t index) {
-  Value weight = b.load(b.getI8Type(), getTable(),
-                        row * stage.getRowBytes() + stage.offsetBytes + index);
-  return stage.target.table.hasScalarOperands ? weight
-                                              : b.spread(weight, width);
+  Type type = b.getI8Type();
+  if (stage.weightBytes == 2)
+    type = VectorType::get(kMostChains, b.getI16Type());
+  return b.load(type, getTable(),
+                row * stage.getRowBytes() + stage.offsetBytes + index);
 }
 
 /// Each multiplication is followed by loads for the next tap, which an in-order
 /// core issues while it runs.
+Value PlanarStage::StripEmitter::emitScalarTap(
+    int64_t row, MutableArrayRef<Value> partials) {
+  Value codes, offset;
+  for (auto [index, partial] : llvm::enumerate(partials)) {
+    bool hasOwnCodes = int64_t(index) < stage.sources;
+    if (hasOwnCodes)
+      codes = getCodes(index);
+    partial = stage.target.multiplyAdd(b, Method::Partial, partial, codes,
+                                       getWeight(index));
+    if (hasOwnCodes)
+      getCodes(index) = loadCodes(index);
+    if (index == 0)
+      offset = loadOffset(row + kLookahead);
+    getWeight(index) = loadWeight(row + 1, index);
+  }
+  return offset;
+}
+
+/// Codes that all chains share are widened once, so that a weight can be a
+/// 16-bit lane.
+Value PlanarStage::StripEmitter::emitLaneTap(int64_t row,
+                                             MutableArrayRef<Value> partials) {
+  bool sharesCodes = stage.sources == 1;
+  Value weights =
+      sharesCodes ? getWeight(0) : b.reinterpret(getWeight(0), b.getI8Type());
+  for (auto [index, partial] : llvm::enumerate(partials))
+    partial = stage.target.multiplyAdd(
+        b, Method::Partial, partial, getCodes(sharesCodes ? 0 : index),
+        b.shuffle(weights, SmallVector<int32_t>(
+                               width, sharesCodes ? index : 2 * index)));
+  for (int64_t index = 0; index < stage.sources; ++index)
+    getCodes(index) = loadCodes(index);
+  getWeight(0) = loadWeight(row + 1, 0);
+  return loadOffset(row + kLookahead);
+}
+
 void PlanarStage::StripEmitter::emitGroup(int64_t size) {
   SmallVector<Value> partials(stage.chains);
+  Value offset;
   for (int64_t row = 0; row < size; ++row) {
-    Value codes, offset;
-    for (int64_t index = 0; index < stage.chains; ++index) {
-      if (index < stage.sources)
-        codes = getCodes(index);
-      partials[index] = stage.target.multiplyAdd(
-          b, Method::Partial, partials[index], codes, getWeight(index));
-      if (index < stage.sources)
-        getCodes(index) = loadCodes(index);
-      if (index == 0)
-        offset = loadOffset(row + kLookahead);
-      getWeight(index) = loadWeight(row + 1, index);
-    }
-    setAddresses(offset);
+    if (row)
+      setAddresses(offset);
+    offset = stage.weightBytes == 1 ? emitScalarTap(row, partials)
+                                    : emitLaneTap(row, partials);
   }
   for (auto [index, partial] : llvm::enumerate(partials)) {
     getSums(index) = frame.widen(getSums(index), partial);
-    if (index == 0)
+    if (index == 0) {
+      setAddresses(offset);
       getTable() = b.advance(getTable(), size * stage.getRowBytes());
+    }
   }
 }
 
@@ -461,7 +501,7 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
         b.advance(planes.back(), stage.unfolder->getChannelStride()));
   residual = residualStrip;
   frame.forget();
-  state.resize(1 + 2 * stage.chains + 2 * stage.sources);
+  state.resize(1 + stage.chains + weightLoads + 2 * stage.sources);
   getTable() = frame.tiles.records.getTail(b, frame.record);
   Value offsets[] = {loadOffset(0), loadOffset(1)};
   for (chain = 0; chain < stage.chains; ++chain) {
@@ -475,7 +515,8 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
                                              {0, stage.layer.columns.taps}));
                        });
     getSums(chain) = b.spread(start, width);
-    getWeight(chain) = loadWeight(0, chain);
+    if (chain < weightLoads)
+      getWeight(chain) = loadWeight(0, chain);
   }
   setAddresses(offsets[0]);
   for (int64_t index = 0; index < stage.sources; ++index)

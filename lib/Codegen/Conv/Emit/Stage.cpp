@@ -2,6 +2,8 @@
 
 #include "Emit/Stage.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::conv;
@@ -18,6 +20,11 @@ KernelLibrary::define(Location loc, StringRef name, int pointers, int counts,
   b.setInsertionPointToStart(kernel.addEntryBlock());
   body(b, kernel.getArguments());
   func::ReturnOp::create(b);
+  if (target.table.avoidsPairs && counts)
+    kernel.walk([](LLVM::LoadOp load) {
+      // LLVM merges no volatile load with another.
+      load.setVolatile_(isa<VectorType>(load.getType()));
+    });
   if (target.table.hasScalarOperands)
     KernelBuilder::hoistAddresses(kernel);
 
@@ -39,7 +46,7 @@ KernelLibrary::define(Location loc, StringRef name, int pointers, int counts,
 
   kernel.setPrivate();
   kernel.setNoInline(true);
-  if (target.table.keepsOrder)
+  if (target.table.hasScalarOperands)
     kernel->setAttr("passthrough", b.getStrArrayAttr({"qopt-keep-order"}));
   symbols.insert(kernel, module.getBody()->end());
   kernels.emplace(hash, kernel);

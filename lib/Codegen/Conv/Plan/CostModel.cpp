@@ -149,6 +149,10 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
     double operands = std::ceil(weightRegisters);
     if (table.hasScalarOperands)
       taken += operands * std::max<int64_t>(vectors + 1, 3);
+    else if (method == Method::Matrix)
+      taken += vectors + 3 + (taps > 1 ? pixels : 0);
+    else if (method == Method::Partial)
+      taken += vectors + 5;
     else if (usesLanes)
       taken += (pixels > 1 ? vectors : 2) + 2 +
                (isBlocked ? divideCeil(pixels * layer.columns.stride + taps, 4)
@@ -158,6 +162,10 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
           (pixels > 1 ? operands * vectors * (table.hasLaneOperands ? 1 : taps)
                       : 2) +
           (table.hasLaneOperands ? 4 : 2);
+    // The epilogue starts while all accumulators are live.
+    if (!table.hasScalarOperands && layer.residual)
+      taken = std::max<double>(taken, pixels * vectors * offer.registers +
+                                          table.registers * 3 / 8.0);
     return taken <= table.registers;
   };
   int64_t steps = divideCeil(layer.depth, depth) * layer.rows.taps * taps;
@@ -174,7 +182,7 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
               : pixels / 4.0;
     else if (method == Method::Matrix &&
              (!isBlocked || layer.columns.stride > 1))
-      broadcasts *= 3;
+      broadcasts *= 4;
     else if (!table.hasLaneOperands)
       broadcasts =
           double((pixels - 1) * std::min(layer.columns.stride, taps) + taps) /
@@ -336,8 +344,7 @@ Choice conv::choosePlanarSchedule(const Layer &layer,
       continue;
     int64_t chains =
         std::min(table.registers / 2 / offer.registers, kMostChains);
-    if (layer.isDepthwise() && !table.hasScalarOperands)
-      chains = 2;
+
     // A tap is skipped only if none of the channels that share it needs it.
 
     auto taps = static_cast<int64_t>(

@@ -65,14 +65,13 @@ Value ConvTarget::multiplyAdd(KernelBuilder &b, Method method, Value sums,
 }
 
 Expr ConvTarget::scaleFloatBits(KernelBuilder &b, Value accumulators,
-                                const RescaleOperands &rescale) {
+                                Value multiplier, Value addend) {
   auto asFloats = [&](Value bits) -> Value {
     return b.spread(bits, getLanes(accumulators)).bitcast(b.getF32Type());
   };
   return b
-      .expr(LLVM::FMAOp::create(b, asFloats(accumulators),
-                                asFloats(rescale.multiplier),
-                                asFloats(rescale.second)))
+      .expr(LLVM::FMAOp::create(b, asFloats(accumulators), asFloats(multiplier),
+                                asFloats(addend)))
       .bitcast(b.getI32Type());
 }
 
@@ -94,6 +93,17 @@ Value ConvTarget::narrow(KernelBuilder &b, Value codes, Value zeroPoint,
     halves = b.intrinsic("sadd.sat", Value(halves).getType(),
                          {halves, b.spread(zeroPoint, getLanes(codes))});
   return halves.saturate(8);
+}
+
+Value ConvTarget::addCodes(KernelBuilder &b, Value lhs, Value rhs,
+                           const AffineAdd &affine, LoadNumber load) const {
+  auto word = [&](int32_t value) {
+    return b.spread(load(b.getI32Type(), value), getLanes(lhs));
+  };
+  Expr sum = word(affine.offset);
+  sum = sum + b.expr(lhs).toInt(32) * word(affine.lhsMultiplier);
+  sum = sum + b.expr(rhs).toInt(32) * word(affine.rhsMultiplier);
+  return narrow(b, sum >> affine.shift, Value(), /*isUnsigned=*/false);
 }
 
 static LaneOffsets getStridedOffsets(int64_t stride, int64_t count,

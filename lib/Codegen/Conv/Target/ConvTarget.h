@@ -48,8 +48,8 @@ struct TargetTable {
   bool hasUnsignedDot = false;
   /// Masks are stored with one bit for each lane, not one byte.
   bool hasBitMasks = false;
-  /// The order in which instructions are emitted beats LLVM's schedulers.
-  bool keepsOrder = false;
+  /// Two loads are faster than a load of a pair.
+  bool avoidsPairs = false;
 };
 
 /// The operands of a rescale. All but `accumulators` may be scalars.
@@ -89,6 +89,20 @@ public:
   virtual Value narrow(KernelBuilder &b, Value codes, Value zeroPoint,
                        bool isUnsigned) const;
 
+  /// Returns `affine` of two vectors of codes, saturated to 8 bits. `load`
+  /// gives a number of that type, as a scalar.
+  using LoadNumber = function_ref<Value(Type, int64_t)>;
+  virtual Value addCodes(KernelBuilder &b, Value lhs, Value rhs,
+                         const AffineAdd &affine, LoadNumber load) const;
+
+  /// Loads one or more adjacent vectors of `type`, of the `available` that are
+  /// each used once.
+  virtual SmallVector<Value> loadStream(KernelBuilder &b, Type type,
+                                        Value pointer, int64_t offset,
+                                        int64_t available) const {
+    return {b.load(type, pointer, offset)};
+  }
+
   /// Loads `count` bytes that are `stride` apart into the first of `lanes`.
   virtual Value loadStrided(KernelBuilder &b, Value pointer, int64_t stride,
                             int64_t count, int64_t lanes) const;
@@ -98,7 +112,7 @@ public:
 protected:
   /// Returns the float whose low bits are the code of a `FloatBits` form.
   static Expr scaleFloatBits(KernelBuilder &b, Value accumulators,
-                             const RescaleOperands &rescale);
+                             Value multiplier, Value addend);
 };
 
 std::unique_ptr<ConvTarget> createAArch64Target(kernel::TargetAttr target);

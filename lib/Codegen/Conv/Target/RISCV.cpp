@@ -22,6 +22,8 @@ public:
                     Value activations, Value weights) const override;
   Value rescale(KernelBuilder &b,
                 const RescaleOperands &rescale) const override;
+  Value addCodes(KernelBuilder &b, Value lhs, Value rhs,
+                 const AffineAdd &affine, LoadNumber load) const override;
   Value loadStrided(KernelBuilder &b, Value pointer, int64_t stride,
                     int64_t count, int64_t lanes) const override;
   void storeStrided(KernelBuilder &b, Value bytes, Value pointer,
@@ -37,12 +39,15 @@ private:
   Expr clip(KernelBuilder &b, Value words, Value shift) const;
 
   unsigned xlen, elen;
+  /// Whether the latency of a high product grows with its register group.
+  bool hasSlowHighProduct;
 };
 } // namespace
 
 RISCVTarget::RISCVTarget(kernel::TargetAttr target)
     : xlen(llvm::Triple(target.getTriple()).getArchPointerBitWidth()),
-      elen(target.hasFeature("zve64x") ? 64 : 32) {
+      elen(target.hasFeature("zve64x") ? 64 : 32),
+      hasSlowHighProduct(target.getCpu().starts_with("spacemit")) {
   int64_t bytes = 4;
   while (target.hasFeature(("zvl" + Twine(bytes * 16) + "b").str()))
     bytes *= 2;
@@ -56,7 +61,7 @@ RISCVTarget::RISCVTarget(kernel::TargetAttr target)
   table.loadCycles = 2;
   table.broadcastCycles = 1;
   table.epilogueCycles = 6;
-  table.hasScalarOperands = table.hasBitMasks = table.keepsOrder = true;
+  table.hasScalarOperands = table.hasBitMasks = true;
   for (int64_t registers : {8, 4, 2}) {
     int64_t lanes = registers * bytes / 4;
     if (lanes < 4)
@@ -126,8 +131,19 @@ Value RISCVTarget::rescale(KernelBuilder &b,
   Value sums = rescale.accumulators;
   Type word = b.getI32Type();
   if (rescale.form == RescaleForm::ScaledHigh) {
-    Value high = call(b, "vmulh", word, Value(), sums, rescale.multiplier);
-    return clip(b, high, rescale.shift).saturate(8);
+    // In halves, the next multiplication hides the latency of the last.
+    int64_t lanes = getLanes(sums);
+    bool splits = hasSlowHighProduct && lanes == table.byteLanes &&
+                  !isa<VectorType>(rescale.multiplier.getType());
+    return b
+        .mapRegisters(splits ? lanes / 2 : lanes, sums,
+                      [&](ArrayRef<Value> part) -> Value {
+                        return clip(b,
+                                    call(b, "vmulh", word, Value(), part[0],
+                                         rescale.multiplier),
+                                    rescale.shift);
+                      })
+        .saturate(8);
   }
   if (rescale.form != RescaleForm::RoundTwice)
     return ConvTarget::rescale(b, rescale);
@@ -142,6 +158,29 @@ Value RISCVTarget::rescale(KernelBuilder &b,
       .intrinsic("sadd.sat", halves.getType(),
                  {halves, b.spread(rescale.zeroPoint, getLanes(sums))})
       .saturate(8);
+}
+
+Value RISCVTarget::addCodes(KernelBuilder &b, Value lhs, Value rhs,
+                            const AffineAdd &affine, LoadNumber load) const {
+  if (!llvm::isUInt<22>(affine.lhsMultiplier) ||
+      !llvm::isUInt<22>(affine.rhsMultiplier))
+    return ConvTarget::addCodes(b, lhs, rhs, affine, load);
+  // Each multiplier is a 16-bit and a 7-bit digit, whose products both widen.
+  Type byte = b.getI8Type(), half = b.getI16Type();
+  Value lows, sum = b.spread(load(b.getI32Type(),
+                                  affine.offset - (1 << (affine.shift - 1))),
+                             getLanes(lhs));
+  for (auto [codes, multiplier] : {std::pair(lhs, affine.lhsMultiplier),
+                                   std::pair(rhs, affine.rhsMultiplier)}) {
+    Value scaled =
+        multiplyAdd(b, Method::Partial, Value(), codes, b.constant(byte, -128));
+    lows = multiplyAdd(b, Method::Partial, lows, codes,
+                       load(byte, multiplier & 127));
+    sum = multiplyAdd(b, Method::Wide, sum, scaled,
+                      load(half, -(multiplier >> 7)));
+  }
+  sum = multiplyAdd(b, Method::Wide, sum, lows, b.constant(half, 1));
+  return clip(b, sum, b.constant(b.getI32Type(), affine.shift)).saturate(8);
 }
 
 static SmallVector<Value> getStridedOperands(KernelBuilder &b, Value pointer,

@@ -17,6 +17,8 @@ public:
                     Value activations, Value weights) const override;
   Value rescale(KernelBuilder &b,
                 const RescaleOperands &rescale) const override;
+  Value addCodes(KernelBuilder &b, Value lhs, Value rhs,
+                 const AffineAdd &affine, LoadNumber load) const override;
   Value narrow(KernelBuilder &b, Value codes, Value zeroPoint,
                bool isUnsigned) const override;
 
@@ -28,14 +30,17 @@ private:
 X86Target::X86Target(kernel::TargetAttr target) {
   bool isWide = target.hasFeature("avx512bw") && target.hasFeature("avx512vl");
   hasVNNI = target.hasFeature(isWide ? "avx512vnni" : "avxvnni");
+
   table.registers = isWide ? 32 : 16;
   table.registerBytes = table.byteLanes = isWide ? 64 : 32;
-  table.forms = {RescaleForm::FloatBits, RescaleForm::MirroredFloatBits};
+  table.forms = {RescaleForm::FloatBits, RescaleForm::MirroredFloatBits,
+                 RescaleForm::RoundTwice};
   table.loadCycles = isWide ? 1 : 0.5;
   table.broadcastCycles = 0.5;
   table.loadInterference = 0.15;
   table.epilogueCycles = 2.5;
   table.hasUnsignedDot = true;
+
   for (int64_t lanes = 8; lanes <= table.registerBytes / 4; lanes *= 2) {
     // Half a register costs at least half as much, and on many cores as much.
     double cycles = lanes == 16 ? 1 : 0.6;
@@ -85,19 +90,49 @@ Value X86Target::multiplyAdd(KernelBuilder &b, Method method, Value sums,
   return addPairs(even, x.apply<arith::ShRUIOp>(x.like(8)), w >> 8);
 }
 
+/// Returns the reference's rescale, with products from even and odd lanes.
+static Value roundTwice(KernelBuilder &b, Value sums, Value multipliers,
+                        Value shifts, bool isTwoSided) {
+  Expr x = b.reinterpret(sums, b.getI64Type()),
+       m = b.reinterpret(multipliers, b.getI64Type());
+  Expr even = ((x << 32) >> 32) * ((m << 32) >> 32) + (1 << 30);
+  Expr odd = (x >> 32) * (m >> 32) + (1 << 30);
+  SmallVector<int32_t> blend;
+  for (int32_t lane = 0, lanes = getLanes(sums); lane < lanes; ++lane)
+    blend.push_back(lane + lane % 2 * lanes);
+  Expr high = b.expr(b.shufflePair(
+      b.reinterpret(even.apply<arith::ShRUIOp>(even.like(31)), b.getI32Type()),
+      b.reinterpret(odd << 1, b.getI32Type()), blend));
+  if (isTwoSided)
+    high = high + (high >> 31);
+  // The last bit is rounded off apart, so that nothing can overflow.
+  high = high >> (b.expr(shifts) ^ -1);
+  return high - (high >> 1);
+}
+
 Value X86Target::rescale(KernelBuilder &b,
                          const RescaleOperands &rescale) const {
-  Expr sums = b.expr(rescale.accumulators);
-  if (rescale.form == RescaleForm::FloatBits)
-    return narrow(b, scaleFloatBits(b, sums, rescale) - kFloatBitsBase, Value(),
-                  rescale.isUnsigned);
-  if (rescale.form != RescaleForm::MirroredFloatBits)
+  if (rescale.form == RescaleForm::General)
     return ConvTarget::rescale(b, rescale);
+  int64_t lanes = getLanes(rescale.accumulators);
 
-  Expr bits = scaleFloatBits(
-      b, sums.abs() + b.spread(rescale.offset, getLanes(sums)), rescale);
-  Expr codes =
-      (bits.like(kFloatBitsBase) - bits).where(sums < 0, bits - kFloatBitsBase);
+  auto rescaleRegister = [&](ArrayRef<Value> operands) -> Value {
+    Expr sums = b.expr(operands[0]);
+    if (rescale.form == RescaleForm::RoundTwice)
+      return roundTwice(b, sums, operands[1], operands[2], rescale.isTwoSided);
+    if (rescale.form == RescaleForm::FloatBits)
+      return scaleFloatBits(b, sums, operands[1], operands[2]) - kFloatBitsBase;
+    Expr bits =
+        scaleFloatBits(b, sums.abs() + operands[3], operands[1], operands[2]);
+    return (bits.like(kFloatBitsBase) - bits)
+        .where(sums < 0, bits - kFloatBitsBase);
+  };
+  SmallVector<Value> operands = {rescale.accumulators, rescale.multiplier,
+                                 rescale.second};
+  if (rescale.offset)
+    operands.push_back(rescale.offset);
+  Value codes = b.mapRegisters(std::max<int64_t>(lanes / 4, 8), operands,
+                               rescaleRegister);
   return narrow(b, codes, rescale.zeroPoint, rescale.isUnsigned);
 }
 
@@ -122,6 +157,55 @@ Value X86Target::narrow(KernelBuilder &b, Value codes, Value zeroPoint,
   for (int64_t lane = 0; lane < lanes; ++lane)
     order.push_back(lane % quarter / 4 * 16 + lane / quarter * 4 + lane % 4);
   return b.shuffle(bytes, order);
+}
+
+Value X86Target::addCodes(KernelBuilder &b, Value lhs, Value rhs,
+                          const AffineAdd &affine, LoadNumber load) const {
+  int64_t lanes = getLanes(lhs), quarter = lanes / 4;
+  if (lanes < 32 || !llvm::isInt<16>(affine.lhsMultiplier >> 8) ||
+      !llvm::isInt<16>(affine.rhsMultiplier >> 8))
+    return ConvTarget::addCodes(b, lhs, rhs, affine, load);
+
+  // Each multiplier is two 16-bit digits, and each lane holds both codes: times
+  // 256 for the high digits, and unsigned for the low ones. Unpacking works
+  // within each 128 bits, which packing then undoes.
+  auto getDigits = [&](int32_t left, int32_t right) {
+    return b.reinterpret(
+        b.spread(load(b.getI32Type(), int64_t{right} << 16 | (left & 0xffff)),
+                 quarter),
+        b.getI16Type());
+  };
+  int32_t lhsLow = affine.lhsMultiplier & 0xff,
+          rhsLow = affine.rhsMultiplier & 0xff;
+  Value high = getDigits(affine.lhsMultiplier >> 8, affine.rhsMultiplier >> 8);
+  Value low = getDigits(lhsLow, rhsLow);
+  Value offset = b.spread(
+      load(b.getI32Type(), affine.offset - 128 * (lhsLow + rhsLow)), quarter);
+  auto unpack = [&](Value even, Value odd, int32_t half) {
+    SmallVector<int32_t> order;
+    for (int32_t lane = 0; lane < lanes; ++lane)
+      order.push_back(lane / 16 * 16 + half * 8 + lane % 16 / 2 +
+                      lane % 2 * lanes);
+    return b.shufflePair(even, odd, order);
+  };
+  Value zeros = b.constant(lhs.getType(), 0);
+  SmallVector<Value> halves;
+  for (int32_t outer : {0, 1}) {
+    Value pairs = unpack(lhs, rhs, outer), unsignedPairs = b.expr(pairs) ^ -128;
+    SmallVector<Value> sums;
+    for (int32_t inner : {0, 1}) {
+      Value sum = multiplyAdd(
+          b, Method::Pair, offset,
+          b.reinterpret(unpack(zeros, pairs, inner), b.getI16Type()), high);
+      sum = multiplyAdd(
+          b, Method::Pair, sum,
+          b.reinterpret(unpack(unsignedPairs, zeros, inner), b.getI16Type()),
+          low);
+      sums.push_back(b.expr(sum) >> affine.shift);
+    }
+    halves.push_back(callAVX(b, "packssdw", b.getI16Type(), sums[0], sums[1]));
+  }
+  return callAVX(b, "packsswb", b.getI8Type(), halves[0], halves[1]);
 }
 
 std::unique_ptr<ConvTarget> conv::createX86Target(kernel::TargetAttr target) {
