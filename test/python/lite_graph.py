@@ -223,7 +223,7 @@ class Graph:
         if kind[0] != "q":
             return Type(dtype)
         codes = np.iinfo(dtype)
-        scale = max(reach, 1e-6) * self.factor(2) / 2 ** (codes.bits - 1)
+        scale = max(reach, 1e-3) * self.factor(2) / 2 ** (codes.bits - 1)
         if self.chance(0.15):
             scale = 2 ** round(np.log2(scale))  # Powers of two make many ties.
         zero = self.pick(codes.min, codes.max, *[self.int(codes.min, codes.max)] * 4)

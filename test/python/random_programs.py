@@ -46,7 +46,7 @@ def generate(seed):
             continue
         try:
             y = RECIPES[g.random.choice(len(fits), p=fits / fits.sum())].apply(g, x)
-        except Unfit:
+        except (Unfit, RuntimeError):  # The second is TensorFlow's refusal.
             continue
         # Floats stay moderate, so that one tolerance serves them all.
         tame = y.kind != "f32" or 1e-2 < np.abs(y.samples).max() < 1e2

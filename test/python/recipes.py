@@ -286,6 +286,7 @@ def bits(g, x, name):
 
 @recipe("SELECT SELECT_V2", (*REALS, "i32", "bool"))
 def select(g, x, name):
+    require(math.prod(x.shape) > 1)  # TensorFlow would drop the axes.
     shape = g.pick(x.shape, x.shape[:1] if name == "SELECT" else x.shape[-1:])
     other = partner(g, x, x.type, broadcast=name != "SELECT")
     return g.op(name, [g.input(BOOL, shape), x, other], x.type, exact=True)
@@ -426,6 +427,29 @@ def fully_connected(g, x, name):
     return g.op(
         name, [x, weights, bias if x.kind == "qi16" or g.chance(0.8) else None], type, table
     )
+
+
+@recipe("DYNAMIC_RANGE", ("f32",), ranks=(4,), stable=False)
+def dynamic_range(g, x, name):
+    """Runs a float layer's recipe aside, and adds that layer with 8-bit weights."""
+    layers = {"CONV_2D": (conv, 0), "DEPTHWISE_CONV_2D": (conv, 3),
+              "FULLY_CONNECTED": (fully_connected, 0), "BATCH_MATMUL": (batch_matmul, None)}  # fmt: skip
+    name = g.pick(*layers)
+    apply, axis = layers[name]
+    apply(g, x, name)
+    op = g.ops.pop()
+    shape = op.inputs[1].shape
+    require(op.inputs[1].role == "constant" and (axis is not None or len(shape) == 2))
+    require(axis is not None or x.shape[0] == 1)  # TensorFlow gets two batch axes wrong.
+    type = Type(np.int8, 0.003)
+    grouped = name == "CONV_2D" and shape[3] < x.shape[3]
+    require(shape[0] > 1 or not grouped)
+    if axis == 3 or grouped or (axis == 0 and g.chance()):
+        type = Type(np.int8, tuple(0.003 * g.factor(2) for _ in range(shape[axis])), 0, axis)
+    if hasattr(op.options, "asymmetricQuantizeInputs"):
+        op.options.asymmetricQuantizeInputs = g.chance()
+    weights = constant(np.maximum(g.values(type, shape), -127), type)
+    return g.op(name, [x, weights, *op.inputs[2:]], F32, op.options)
 
 
 @recipe("BATCH_MATMUL", ("f32", "qi8", "qi16"), ranks=(2, 3, 4))
@@ -764,7 +788,7 @@ def sparse_to_dense(g, x, name):
 
 @recipe("RFFT2D", ("f32",), ranks=(2, 3))
 def rfft(g, x, name):
-    length = ints([g.pick(1, 2, 8), g.pick(2, 16, 64, 256)])
+    length = ints([g.pick(1, 2, 8), g.pick(2, 4, 16, 64, 256)])
     spectrum = g.op(name, [x, length], Type(np.complex64))
     for part in ("REAL", "IMAG"):
         g.op(part, [spectrum], F32)

@@ -180,8 +180,9 @@ def add_quantized_weights(g):
         scales = tuple(np.float32([g.factor(2) / np.iinfo(dtype).max for _ in range(7)]).tolist())
         x, weights = g.input(F32, [3, 20]), g.constant(Type(dtype, scales), [7, 20])
         reals = weights.samples[0] * np.array(scales)[:, None]
-        g.op("FULLY_CONNECTED", [x, weights, None], F32, options("FullyConnected"),
-             expected=[x.samples @ reals.T])  # fmt: skip
+        if dtype == np.int16:
+            g.op("FULLY_CONNECTED", [x, weights, None], F32, options("FullyConnected"),
+                 expected=[x.samples @ reals.T])  # fmt: skip
         rows = g.given(np.array([[6, 0], [3, 3]]), I32)
         g.op("EMBEDDING_LOOKUP", [rows, weights], F32, expected=[reals[rows.samples]])
 

@@ -2,6 +2,7 @@ add_qopt_library(QOptQOptToQInt
   Activations.cpp
   Arithmetic.cpp
   Codes.cpp
+  DynamicRange.cpp
   Layers.cpp
   QOptToQInt.cpp
   Recurrent.cpp

@@ -83,6 +83,7 @@ Value quantize(TensorBuilder &b, Value reals, Value original);
 // The patterns of each family of ops.
 void addActivationLowerings(Lowerings &lowerings, Runtime match);
 void addArithmeticLowerings(Lowerings &lowerings, Runtime match);
+void addDynamicRangeLowerings(Lowerings &lowerings);
 void addIntegerLayerLowerings(Lowerings &lowerings, Runtime match);
 void addIntegerRecurrentLowerings(Lowerings &lowerings);
 void addIntegerReductionLowerings(Lowerings &lowerings);

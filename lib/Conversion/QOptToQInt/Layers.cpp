@@ -54,19 +54,12 @@ namespace {
 /// A layer with weights, and the rules by which its reference kernel rescales.
 class Layer {
 public:
-  Layer(Operation *op, Runtime match) : op(op) {
-    int channelAxis;
-    if (auto weighted = dyn_cast<WeightedOpInterface>(op)) {
-      layout = weighted.getWeightLayout();
-      channelAxis = layout.channelAxis;
-      if (OpOperand *operand = weighted.getBiasOperand())
-        bias = operand->get();
-    } else {
-      channelAxis =
-          getRank(getWeights()) - 1 - cast<BatchMatMulOp>(op).getAdjY();
-    }
+  Layer(Operation *op, Runtime match) : op(op), layout(getLayerLayout(op)) {
+    if (layout.bias >= 0 && unsigned(layout.bias) < op->getNumOperands())
+      bias = op->getOperand(layout.bias);
     hasChannelScales =
-        getQuantizedAxis(getWeights()).value_or(channelAxis) == channelAxis;
+        getQuantizedAxis(getWeights()).value_or(layout.channelAxis) ==
+        layout.channelAxis;
 
     bool hasNarrowBias = bias && getElementTypeOrSelf(bias).isInteger(32);
     if (match == Runtime::LiteRT && isa<FullyConnectedOp>(op))
@@ -97,7 +90,7 @@ public:
   }
 
   Operation *op;
-  WeightLayout layout = {0, 1, -1, 0, 0};
+  WeightLayout layout;
   Value bias;
   Rounding rounding = Rounding::Double;
   /// Whether the scales of the weights vary, if at all, by result channel.

@@ -316,6 +316,7 @@ void qopt::populateQOptToQIntPatterns(TypeConverter &converter,
   lowerings.add(lowerEmbeddingLookup);
   addActivationLowerings(lowerings, match);
   addArithmeticLowerings(lowerings, match);
+  addDynamicRangeLowerings(lowerings);
   addIntegerLayerLowerings(lowerings, match);
   addIntegerRecurrentLowerings(lowerings);
   addIntegerReductionLowerings(lowerings);

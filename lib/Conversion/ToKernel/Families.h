@@ -3,19 +3,14 @@
 #ifndef QOPT_LIB_CONVERSION_TOKERNEL_FAMILIES_H
 #define QOPT_LIB_CONVERSION_TOKERNEL_FAMILIES_H
 
+#include "qopt/Conversion/Utils/Layers.h"
 #include "qopt/Conversion/Utils/Lowering.h"
-#include "qopt/Dialect/QOpt/IR/QOpt.h"
 
 namespace mlir::qopt {
-
-struct Sliding;
 
 /// Returns the type, or the constant, with `i64` in place of `complex<f32>`.
 RankedTensorType toStorage(RankedTensorType type);
 DenseElementsAttr toStorage(DenseElementsAttr elements);
-
-/// Applies an activation function.
-Expr activate(Expr value, FusedKind kind);
 
 /// Applies the activation that is fused into `op` to each element.
 Value activate(TensorBuilder &b, Value tensor, Operation *op);

@@ -16,15 +16,6 @@ using Exprs = TensorBuilder::Exprs;
 // Elementwise ops
 //===----------------------------------------------------------------------===//
 
-Expr qopt::activate(Expr value, FusedKind kind) {
-  if (kind == FusedKind::Tanh)
-    return value.apply<math::TanhOp>();
-  Interval bounds = getBounds(kind);
-  if (std::isfinite(bounds.min))
-    value = value.max(int64_t(bounds.min));
-  return std::isfinite(bounds.max) ? value.min(int64_t(bounds.max)) : value;
-}
-
 Value qopt::activate(TensorBuilder &b, Value tensor, Operation *op) {
   FusedKind kind = getFusedKindOf(op);
   if (kind == FusedKind::None)

@@ -50,11 +50,16 @@ struct Planes {
 };
 } // namespace
 
-/// Returns `cos(-pi * i / half)` or the sine, exact where it is 0 or 1.
-static float getTwiddle(int64_t i, int64_t half, bool sine) {
-  double value = -std::numbers::pi * double(i) / double(half);
-  value = sine ? std::sin(value) : std::cos(value);
-  return std::abs(value) < 1e-12 ? 0 : value;
+/// Returns `exp(-i * pi * k / half)` for `k < count`, with exact zeros.
+static Planes getTwiddles(TensorBuilder &b, int64_t half, int64_t count) {
+  auto snap = [](double value) { return std::abs(value) < 1e-12 ? 0 : value; };
+  SmallVector<float> cosines, sines;
+  for (int64_t k : llvm::seq(count)) {
+    double angle = -std::numbers::pi * double(k) / double(half);
+    cosines.push_back(snap(std::cos(angle)));
+    sines.push_back(snap(std::sin(angle)));
+  }
+  return {b.table(cosines), b.table(sines)};
 }
 
 /// Transforms the first axis, a power of two long, by Stockham's algorithm. It
@@ -67,21 +72,16 @@ static Planes transform(TensorBuilder &b, Planes data) {
     data =
         data.apply([&](Value plane) { return b.reshape(plane, {half, -1}); });
     int64_t columns = getShape(data.real)[1] / 2;
-    SmallVector<float> cosines, sines;
-    for (int64_t i : llvm::seq(2 * half)) {
-      cosines.push_back(getTwiddle(i, half, /*sine=*/false));
-      sines.push_back(getTwiddle(i, half, /*sine=*/true));
-    }
     TensorBuilder::Indices odd = {d[1], d[2] + columns};
     TensorBuilder::Indices frequency = {d[0] * half + d[1]};
-    Value cosine = b.table(cosines), sine = b.table(sines);
+    Planes twiddles = getTwiddles(b, half, 2 * half);
     auto butterfly = [&](Value own, Value other, bool isReal) {
       return b.generic({2, half, columns},
                        {{own, {d[1], d[2]}},
                         {own, odd},
                         {other, odd},
-                        {cosine, frequency},
-                        {sine, frequency}},
+                        {twiddles.real, frequency},
+                        {twiddles.imaginary, frequency}},
                        [&](Exprs x) {
                          Expr along = x[1] * x[3], across = x[2] * x[4];
                          return x[0] +
@@ -92,6 +92,34 @@ static Planes transform(TensorBuilder &b, Planes data) {
             butterfly(data.imaginary, data.real, /*isReal=*/false)};
   }
   return data.apply([&](Value plane) { return b.reshape(plane, shape); });
+}
+
+/// Returns the first half of the transform of a real `[N, X, Y]` along `N`. Its
+/// even and odd samples are the two parts of a transform of half the length.
+static Planes transformReal(TensorBuilder &b, Value input) {
+  Shape shape(getShape(input));
+  int64_t half = shape[0] / 2;
+  if (half == 0)
+    return {input, b.zeros(shape, b.getF32Type())};
+  shape[0] = half;
+  Planes packed = transform(b, {b.slice(input, {0, 0, 0}, shape, {2, 1, 1}),
+                                b.slice(input, {1, 0, 0}, shape, {2, 1, 1})});
+  Planes twiddles = getTwiddles(b, half, ++shape[0]);
+  auto untangle = [&](bool isReal) {
+    return b.generate(shape, [&](Exprs at) {
+      auto read = [&](Value plane, Expr k) {
+        return b.extract(plane, {k & (half - 1), at[1], at[2]}) * 0.5;
+      };
+      Expr k = at[0], mirror = -k + half;
+      Expr p = read(packed.real, k), q = read(packed.imaginary, k);
+      Expr r = read(packed.real, mirror), s = read(packed.imaginary, mirror);
+      Expr cosine = b.extract(twiddles.real, k),
+           sine = b.extract(twiddles.imaginary, k);
+      return isReal ? (p + r) + (cosine * (q + s) - sine * (r - p))
+                    : (q - s) + (cosine * (r - p) + sine * (q + s));
+    });
+  };
+  return {untangle(/*isReal=*/true), untangle(/*isReal=*/false)};
 }
 
 static Lowered lowerRfft2D(Rfft2DOp op, Rfft2DOp::Adaptor adaptor,
@@ -107,11 +135,9 @@ static Lowered lowerRfft2D(Rfft2DOp op, Rfft2DOp::Adaptor adaptor,
   input = b.transpose(b.slice(input, {0, 0, 0}, kept), {2, 1, 0});
   input = b.pad(input, {0, 0, 0}, {width - kept[2], height - kept[1], 0}, 0);
 
-  Planes data = {input, b.fill(getShape(input), b.scalar(b.getF32Type(), 0))};
-  data = transform(b, data).apply([&](Value plane) {
-    return b.transpose(b.sliceAxis(plane, 0, 0, width / 2 + 1), {1, 0, 2});
-  });
-  data = transform(b, data);
+  Planes data = transform(b, transformReal(b, input).apply([&](Value plane) {
+    return b.transpose(plane, {1, 0, 2});
+  }));
   TensorBuilder::Indices at = {b.loop(1), b.loop(2), b.loop(0)};
   return b.generic({kept[0], height, width / 2 + 1},
                    {{data.real, at}, {data.imaginary, at}},

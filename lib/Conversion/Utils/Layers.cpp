@@ -2,6 +2,7 @@
 
 #include "qopt/Conversion/Utils/Layers.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -10,6 +11,15 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 using Exprs = TensorBuilder::Exprs;
+
+Expr qopt::activate(Expr value, FusedKind kind) {
+  if (kind == FusedKind::Tanh)
+    return value.apply<math::TanhOp>();
+  Interval bounds = getBounds(kind);
+  if (std::isfinite(bounds.min))
+    value = value.max(int64_t(bounds.min));
+  return std::isfinite(bounds.max) ? value.min(int64_t(bounds.max)) : value;
+}
 
 //===----------------------------------------------------------------------===//
 // Windows and convolutions
@@ -205,6 +215,18 @@ Value qopt::lowerToConvolution(TensorBuilder &b, Operation *op, Value input,
           input = b.transposeMatrices(input);
         return emit(Convolution::ofRows(b, input, weights, conv.bias));
       });
+}
+
+WeightLayout qopt::getLayerLayout(Operation *op) {
+  auto product = dyn_cast<BatchMatMulOp>(op);
+  if (!product)
+    return cast<WeightedOpInterface>(op).getWeightLayout();
+  int last = getRank(product.getRhs()) - 1, swapped = product.getAdjY();
+  return {.input = 0,
+          .weights = 1,
+          .bias = -1,
+          .channelAxis = last - swapped,
+          .inputAxis = last - !swapped};
 }
 
 bool qopt::hasWeights(BatchMatMulOp op) {

@@ -2,6 +2,7 @@
 
 #include "Import.h"
 
+#include "qopt/Dialect/QOpt/IR/NNOps.h"
 #include "qopt/Quantizer/Annotations.h"
 #include "qopt/Support/Limits.h"
 
@@ -264,8 +265,14 @@ LogicalResult GraphImporter::define(ArrayRef<Slot> outputs) {
       importRange(model->reader, tensor, result);
     }
   }
-  for (auto &[op, list] : names)
+  for (auto &[op, list] : names) {
     op->setAttr(kNamesAttr, builder.getStrArrayAttr(list));
+    if (model->reader.getFormat() == ModelFormat::TFLite &&
+        isa<WeightedOpInterface, BatchMatMulOp>(op) &&
+        op->getNumOperands() > 1 && isQuantized(op->getOperand(1)) &&
+        !isQuantized(op->getResult(0)))
+      op->setAttr(kDynamicRangeAttr, builder.getUnitAttr());
+  }
   return success();
 }
 

@@ -265,8 +265,8 @@ static LogicalResult legalizeIntegerLayer(WeightedOpInterface layer) {
   return success();
 }
 
-/// A float op may read symmetric int8 weights directly, and others through a
-/// dequantize op.
+/// A float op that reads int8 weights directly also rounds its input. Any other
+/// reads its weights through a dequantize op.
 static LogicalResult legalizeFloatWeights(Operation *op) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value weights = operand.get();
@@ -277,7 +277,8 @@ static LogicalResult legalizeFloatWeights(Operation *op) {
         (isa<DepthwiseConv2DOp>(op)
              ? isPerAxis(weights)
              : isa<BatchMatMulOp>(op) && !isPerAxis(weights));
-    if (hasHybridKernel && getKernelType(weights) == KernelTypes::Int8 &&
+    if (hasHybridKernel && op->hasAttr(kDynamicRangeAttr) &&
+        getKernelType(weights) == KernelTypes::Int8 &&
         isSymmetric(getQuantizedType(weights)))
       continue;
     OpBuilder builder(op);

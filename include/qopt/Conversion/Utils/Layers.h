@@ -10,6 +10,9 @@
 
 namespace mlir::qopt {
 
+/// Applies an activation function.
+Expr activate(Expr value, FusedKind kind);
+
 //===----------------------------------------------------------------------===//
 // Windows and convolutions
 //===----------------------------------------------------------------------===//
@@ -58,6 +61,9 @@ struct Convolution {
 Value lowerToConvolution(TensorBuilder &b, Operation *op, Value input,
                          Value weights, Value bias,
                          function_ref<Value(const Convolution &)> emit);
+
+/// Returns the roles of the operands of such a layer.
+WeightLayout getLayerLayout(Operation *op);
 
 /// Returns whether the right-hand side is one constant matrix.
 bool hasWeights(BatchMatMulOp op);
