@@ -6,7 +6,6 @@
 #include "Experiment.h"
 
 #include "qopt/Accuracy/Improve.h"
-#include "qopt/Quantizer/Pipeline.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -54,15 +53,6 @@ LogicalResult qopt::widenBoundaries(func::FuncOp function, Workbench &bench,
       Experiment::create(function, bench, scheme);
   if (failed(experiment))
     return failure();
-  auto simulate = [&]() -> FailureOr<double> {
-    if (failed(planQParams(function, scheme)))
-      return failure();
-    FailureOr<FieldErrors> errors =
-        experiment->simulate(RoundedRun(experiment->stepper));
-    if (failed(errors))
-      return failure();
-    return errors->getWorstSqnr();
-  };
 
   for (SmallVector<Operation *> ops :
        {findTail(function), findHead(function)}) {
@@ -71,15 +61,16 @@ LogicalResult qopt::widenBoundaries(func::FuncOp function, Workbench &bench,
     });
     if (ops.empty())
       continue;
-    FailureOr<double> before = simulate();
-    if (failed(before) || *before >= goal.minSqnr + kNearGoal)
+    FailureOr<FieldErrors> before = experiment->simulate();
+    if (failed(before) || before->getWorstSqnr() >= goal.minSqnr + kNearGoal)
       return success(succeeded(before));
     for (Operation *op : ops)
       setPrecision(op, Precision::Float32);
-    FailureOr<double> after = simulate();
+    FailureOr<FieldErrors> after = experiment->simulate();
     if (failed(after))
       return failure();
-    if (*after < *before + kMinGain)
+    if (after->getWorstSqnr() < before->getWorstSqnr() + kMinGain &&
+        after->getMeanSqnr() < before->getMeanSqnr() + kMinGain / 2)
       for (Operation *op : ops)
         setPrecision(op, scheme.precision);
   }

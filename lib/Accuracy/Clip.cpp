@@ -26,7 +26,7 @@ namespace {
 struct Family {
   SmallVector<unsigned> members, sites;
   Interval full, best;
-  bool isFixed = false;
+  bool isFixed = false, feedsSoftmax = false;
   /// The weighted noise of rounding over the full range.
   double rounding = 0;
   /// For the lower and the upper end: the noise of clipping there, and whether
@@ -37,7 +37,7 @@ struct Family {
 
 class Clipper {
 public:
-  explicit Clipper(const Experiment &experiment)
+  explicit Clipper(Experiment &experiment)
       : experiment(experiment), stepper(experiment.stepper),
         encoding(experiment.scheme.getActivationEncoding(
             experiment.scheme.precision)) {}
@@ -63,7 +63,7 @@ private:
     return {qparam.scale, encoding.getCoveredRange(qparam)};
   }
 
-  const Experiment &experiment;
+  Experiment &experiment;
   const Stepper &stepper;
   Encoding encoding;
   std::vector<Family> families;
@@ -105,6 +105,10 @@ void Clipper::findFamilies() {
     Family &family = families[familyOf[slot]];
     family.members.push_back(slot);
     family.isFixed |= hasFixedQParam(tensor.value);
+    family.feedsSoftmax |=
+        llvm::any_of(tensor.value.getUsers(), [](Operation *user) {
+          return getBoundedFunction(user) == BoundedFunction::Softmax;
+        });
     if (experiment.getSiteType(slot))
       family.sites.push_back(slot);
     family.best = family.full =
@@ -190,22 +194,31 @@ LogicalResult Clipper::applyConfirmed() {
   for (const Family &family : families)
     for (Interval range : {family.full, family.best})
       trials.push_back(createTrial(family, getRoundingFor(range)));
-  auto errors =
-      experiment.tryEach("checking ranges", trials,
-                         thinOut(experiment.heldOut,
-                                 experiment.afford(families.size(), 16,
-                                                   experiment.heldOut.size())));
+  auto errors = experiment.tryEach(
+      "checking ranges", trials,
+      experiment.thin(
+          experiment.heldOut,
+          experiment.afford(families.size(), 16, experiment.heldOut.size())));
   if (failed(errors))
     return failure();
-  for (auto [i, family] : llvm::enumerate(families)) {
-    if (weigh(getRelativeNoise((*errors)[2 * i + 1])) >=
+  SmallVector<std::pair<Value, Interval>> clips;
+  for (auto [i, family] : llvm::enumerate(families))
+    if (weigh(getRelativeNoise((*errors)[2 * i + 1])) <
         weigh(getRelativeNoise((*errors)[2 * i])))
-      continue;
-    for (unsigned slot : family.members) {
-      Value value = stepper.getSlots()[slot].value;
-      setClip(value, getRange(value).clampedTo(family.best));
-    }
-  }
+      for (unsigned slot : family.members)
+        clips.emplace_back(stepper.getSlots()[slot].value, family.best);
+
+  // Where noise is large, what helps alone need not help together.
+  FailureOr<FieldErrors> before = experiment.simulate();
+  for (auto [value, range] : clips)
+    setClip(value, getRange(value).clampedTo(range));
+  FailureOr<FieldErrors> after =
+      failed(before) ? before : experiment.simulate();
+  if (failed(after))
+    return failure();
+  if (after->getMeanSqnr() <= before->getMeanSqnr())
+    for (Value value : llvm::make_first_range(clips))
+      setClip(value, {});
   return success();
 }
 
@@ -220,12 +233,14 @@ LogicalResult Clipper::run() {
   // family costs about two runs of the model on each.
   constexpr size_t kLeastSamples = 40;
   families.resize(experiment.afford(2 * kLeastSamples, 4, families.size()));
-  std::vector<size_t> samples =
-      thinOut(experiment.fit,
-              experiment.afford(2 * static_cast<double>(families.size()),
-                                kLeastSamples, experiment.fit.size()));
+  std::vector<size_t> samples = experiment.thin(
+      experiment.fit,
+      experiment.afford(2 * static_cast<double>(families.size()), kLeastSamples,
+                        experiment.fit.size()));
   for (Family &family : families) {
-    family.isOpen[0] = -family.full.min > 0.05 * family.full.width();
+    // A softmax's lowest logit is already the highest that still masks.
+    family.isOpen[0] =
+        -family.full.min > 0.05 * family.full.width() && !family.feedsSoftmax;
     family.isOpen[1] = family.full.max > 0.05 * family.full.width();
   }
   for (double rung : kRungs)

@@ -4,6 +4,7 @@
 
 #include "Fields.h"
 
+#include "qopt/Accuracy/Improve.h"
 #include "qopt/Format/Samples.h"
 #include "qopt/Numerics/Floats.h"
 #include "qopt/Numerics/Histogram.h"
@@ -148,7 +149,8 @@ class Comparer {
 public:
   Comparer(Workbench &bench, const Stepper &reference, const Stepper &actual)
       : bench(bench), reference(reference), actual(actual), fields(reference),
-        workers(bench.getNumWorkers()) {}
+        workers(bench.getNumWorkers()),
+        relevant(findRelevantRanges(reference.getFunction())) {}
 
   LogicalResult pairBoundaries();
   void pairTensors();
@@ -176,6 +178,7 @@ private:
   const Stepper &reference, &actual;
   Fields fields;
   std::vector<Worker> workers;
+  DenseMap<Value, Interval> relevant;
   SmallVector<size_t> inputOf, outputOf;
   std::vector<std::optional<Counterpart>> counterparts;
 };
@@ -379,9 +382,19 @@ void Comparer::measureLayer(Worker &worker, unsigned slot) const {
   Array whole = getExpected(worker, slot), few = sampleReals(whole, {});
   ArrayRef<float> expected = few.getValues<float>();
   LayerSums &sums = worker.layers[slot];
+  // What a later sigmoid or clamp would hide is no error.
+  Interval bounds =
+      relevant.lookup(reference.getSlots()[counterparts[slot]->slot].value);
+  auto clamp = [&](ArrayRef<float> values) {
+    std::vector<float> clamped = values.vec();
+    if (!bounds.empty() && counterparts[slot]->gains.empty())
+      for (float &value : clamped)
+        value = std::clamp<float>(value, bounds.min, bounds.max);
+    return clamped;
+  };
   auto addError = [&](ErrorSums &error, const Frame &frame) {
-    error.add(expected, sampleReals(actual.getArray(frame, slot), tensor.spec)
-                            .getValues<float>());
+    Array got = sampleReals(actual.getArray(frame, slot), tensor.spec);
+    error.add(clamp(expected), clamp(got.getValues<float>()));
   };
   addError(sums.accumulated, worker.actual);
   worker.histograms[slot].add(expected);

@@ -3,6 +3,7 @@
 #include "Experiment.h"
 
 #include "qopt/Accuracy/Improve.h"
+#include "qopt/Dialect/QOpt/IR/MathOps.h"
 #include "qopt/Dialect/QOpt/IR/NNOps.h"
 #include "qopt/Quantizer/Pipeline.h"
 #include "qopt/Quantizer/Transforms.h"
@@ -40,8 +41,7 @@ void Disturbance::apply(ArrayRef<float> from, float *to, size_t seed) const {
   rounding.apply({to, from.size()}, to);
 }
 
-RoundedRun::RoundedRun(const Stepper &stepper,
-                       function_ref<ArrayRef<float>(size_t)> weightNoise)
+RoundedRun::RoundedRun(const Stepper &stepper, WeightNoise weightNoise)
     : stepper(stepper) {
   for (auto [number, step] : llvm::enumerate(stepper.getSteps())) {
     inputs.emplace_back();
@@ -90,8 +90,11 @@ void RoundedRun::run(size_t step, const Stepper::Step &code, Frame &frame,
 static std::vector<size_t> splitSamples(const Workbench &bench,
                                         bool isHeldOut) {
   std::vector<size_t> all = bench.pickSamples(kMaxSamples), part;
+  // Neighbours in a recording are alike, so runs of them are held out together.
+  size_t runs = std::min(all.size(), kHeldOutPeriod * kHeldOutPeriod);
   for (auto [position, sample] : llvm::enumerate(all))
-    if (all.size() == 1 || isHeldOut == (position % kHeldOutPeriod == 1))
+    if (runs == 1 ||
+        isHeldOut == (position * runs / all.size() % kHeldOutPeriod == 1))
       part.push_back(sample);
   return part;
 }
@@ -100,12 +103,41 @@ std::vector<size_t> qopt::getHeldOutSamples(const Workbench &bench) {
   return splitSamples(bench, /*isHeldOut=*/true);
 }
 
+void qopt::addFaintProbes(func::FuncOp function, Workbench &bench) {
+  if (bench.getNumSamples() < 2 ||
+      llvm::none_of(function.getOps(),
+                    llvm::IsaPred<InstanceNormOp, L2NormalizationOp, LogOp,
+                                  RmsNormOp, RsqrtOp>))
+    return;
+  // They alternate between the samples to fit to and the held-out ones.
+  constexpr float kGains[] = {0x1p-4f, 0x1p-9f, 0};
+  for (auto [index, gain] : llvm::enumerate(kGains)) {
+    for (bool isHeldOut : {false, true}) {
+      std::vector<size_t> part = splitSamples(bench, isHeldOut);
+      bench.addProbe(part[index * part.size() / std::size(kGains)], gain);
+    }
+  }
+}
+
 Experiment::Experiment(Workbench &bench, const Scheme &scheme, Stepper loaded)
     : bench(bench), scheme(scheme), stepper(std::move(loaded)),
       fields(stepper) {
   size_t count = afford(1, 64, kMaxSamples), held = count / kHeldOutPeriod;
   fit = thinOut(splitSamples(bench, /*isHeldOut=*/false), count - held);
   heldOut = thinOut(getHeldOutSamples(bench), held);
+  for (auto [index, probe] : llvm::enumerate(bench.getProbes()))
+    (index % 2 ? heldOut : fit).push_back(probe);
+}
+
+std::vector<size_t> Experiment::thin(ArrayRef<size_t> samples,
+                                     size_t count) const {
+  ArrayRef<size_t> real = samples.take_while(
+      [&](size_t sample) { return sample < bench.getNumSamples(); });
+  ArrayRef<size_t> probes = samples.drop_front(real.size());
+  std::vector<size_t> kept =
+      thinOut(real, count - std::min(probes.size(), count / 4));
+  llvm::append_range(kept, probes);
+  return kept;
 }
 
 FailureOr<Experiment> Experiment::create(func::FuncOp function,
@@ -261,7 +293,10 @@ FailureOr<FieldErrors> Experiment::compareHeldOut(
   return total;
 }
 
-FailureOr<FieldErrors> Experiment::simulate(const RoundedRun &rounded) {
+FailureOr<FieldErrors> Experiment::simulate(WeightNoise weightNoise) {
+  if (failed(planQParams(stepper.getFunction(), scheme)))
+    return failure();
+  RoundedRun rounded(stepper, weightNoise);
   return compareHeldOut(
       stepper, [&](Frame &frame, const Sample &sample, size_t seed) {
         stepper.setInputs(frame, sample);
@@ -354,9 +389,8 @@ FailureOr<std::vector<SiteGroup>> Experiment::measureSites() const {
   std::vector<Trial> trials(count);
   for (auto [index, site] : llvm::enumerate(sites))
     trials[index * count / sites.size()].push_back(site);
-  auto errors =
-      tryEach("measuring sensitivity", trials,
-              thinOut(fit, afford(static_cast<double>(count), 4, 64)));
+  auto errors = tryEach("measuring sensitivity", trials,
+                        thin(fit, afford(static_cast<double>(count), 4, 64)));
   if (failed(errors))
     return failure();
   std::vector<SiteGroup> groups;

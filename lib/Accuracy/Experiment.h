@@ -30,12 +30,15 @@ struct Disturbance {
 /// Disturbances that are tried together, in the order of their slots.
 using Trial = SmallVector<Disturbance, 1>;
 
+/// Gives the `Disturbance::noise` that stands for the rounding of a step's
+/// weights.
+using WeightNoise = function_ref<ArrayRef<float>(size_t step)>;
+
 /// Runs steps as their planned types would round them.
 class RoundedRun {
 public:
-  /// `weightNoise` may give a layer's noise, which must outlive this object.
-  RoundedRun(const Stepper &stepper,
-             function_ref<ArrayRef<float>(size_t step)> weightNoise = nullptr);
+  explicit RoundedRun(const Stepper &stepper,
+                      WeightNoise weightNoise = nullptr);
 
   /// Returns input number `index` of a step as the step reads it. `buffer`
   /// holds it if it is not the tensor in `frame`.
@@ -67,13 +70,17 @@ public:
   /// Returns how many of `available` samples may each be run `runs` times.
   size_t afford(double runs, size_t least, size_t available) const;
 
+  /// Returns about `count` of `samples`, with all probes among them.
+  std::vector<size_t> thin(ArrayRef<size_t> samples, size_t count) const;
+
   /// Returns the errors that each trial causes on its own.
   FailureOr<std::vector<FieldErrors>> tryEach(StringRef stage,
                                               ArrayRef<Trial> trials,
                                               ArrayRef<size_t> samples) const;
 
-  /// Returns the errors of `rounded` on the held-out samples.
-  FailureOr<FieldErrors> simulate(const RoundedRun &rounded);
+  /// Plans the qparams anew, and returns the errors that their roundings cause
+  /// on the held-out samples.
+  FailureOr<FieldErrors> simulate(WeightNoise weightNoise = nullptr);
   /// Likewise for the real integer model that the present plan gives.
   FailureOr<FieldErrors> measure();
 

@@ -31,6 +31,15 @@ double FieldErrors::getWorstSqnr() const {
   return worst;
 }
 
+double FieldErrors::getMeanSqnr() const {
+  double sum = 0, count = 0;
+  for (auto [power, error] : llvm::zip_equal(signal, noise)) {
+    sum += power > 0 ? toDecibels(power, error) : 0;
+    count += power > 0;
+  }
+  return count > 0 ? sum / count : 0;
+}
+
 static bool joinsOrArranges(Operation *op) {
   if (!isPropagating(op) || getFusedKindOf(op) != FusedKind::None)
     return false;

@@ -16,6 +16,7 @@ struct FieldErrors {
   void merge(const FieldErrors &other);
   /// Returns the least SQNR of the fields that have any signal.
   double getWorstSqnr() const;
+  double getMeanSqnr() const;
 };
 
 /// Splits the real-valued outputs into fields that are each judged on their

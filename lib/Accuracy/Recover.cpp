@@ -77,10 +77,10 @@ void Recoverer::chooseSamples() {
   std::partial_sum(change.begin(), change.end(), change.begin());
   double affordable = kMemoryBudget / (2 * *llvm::max_element(change) + 1);
   size_t count = std::clamp(affordable, 4.0, 1e6);
-  samples = thinOut(experiment.fit, count - count / 4);
+  samples = experiment.thin(experiment.fit, count - count / 4);
   fitSamples = samples.size();
   if (experiment.heldOut != experiment.fit)
-    llvm::append_range(samples, thinOut(experiment.heldOut, count / 4));
+    llvm::append_range(samples, experiment.thin(experiment.heldOut, count / 4));
 }
 
 LogicalResult Recoverer::advance(size_t number, const Stepper::Step &fitted) {

@@ -77,19 +77,15 @@ static bool liftMask(AddOp add, OpOperand &mask, Interval relevant) {
   return true;
 }
 
-void qopt::trimRanges(func::FuncOp function, const Scheme &scheme) {
-  if (scheme.getTie(TieKind::Kernel) != Tie::None)
-    for (auto pool :
-         llvm::make_early_inc_range(function.getOps<AveragePool2DOp>()))
-      replaceGlobalPool(pool);
-
-  // Clamping a value to its relevant range changes no output.
+DenseMap<Value, Interval> qopt::findRelevantRanges(func::FuncOp function) {
   DenseMap<Value, Interval> relevant;
   auto getDomainOf = [&](Operation *user) {
     if (auto softmax = dyn_cast<SoftmaxOp>(user))
       return getDomain(softmax);
     if (isa<LogisticOp, TanhOp>(user))
       return isa<TanhOp>(user) ? kTanhDomain : kLogisticDomain;
+    if (isa<HardSwishOp>(user))
+      return Interval{-3, Interval::kInfinity};
     if (auto activation = dyn_cast<ActivationOpInterface>(user))
       return getBounds(activation.getActivationKind());
     Interval domain =
@@ -98,13 +94,28 @@ void qopt::trimRanges(func::FuncOp function, const Scheme &scheme) {
       domain = domain.hull(relevant.lookup_or(result, Interval::everything()));
     return domain;
   };
-  auto trim = [&](Value value) {
+  auto visit = [&](Value value) {
     Interval domain;
-    if (!isActivation(value))
-      return;
     for (Operation *user : value.getUsers())
       domain = domain.hull(getDomainOf(user));
-    relevant[value] = domain;
+    if (isActivation(value))
+      relevant[value] = domain;
+  };
+  for (Operation &op : llvm::reverse(function.front()))
+    llvm::for_each(op.getResults(), visit);
+  llvm::for_each(function.getArguments(), visit);
+  return relevant;
+}
+
+void qopt::trimRanges(func::FuncOp function, const Scheme &scheme) {
+  if (scheme.getTie(TieKind::Kernel) != Tie::None)
+    for (auto pool :
+         llvm::make_early_inc_range(function.getOps<AveragePool2DOp>()))
+      replaceGlobalPool(pool);
+
+  DenseMap<Value, Interval> relevant = findRelevantRanges(function);
+  auto trim = [&](Value value) {
+    Interval domain = relevant.lookup(value);
     Interval range = getRange(value);
     if (domain.empty() || range.empty())
       return;

@@ -164,8 +164,7 @@ ArrayRef<float> Widener::getWeightNoise(size_t number) {
 FailureOr<FieldErrors> Widener::simulate(const Precisions &precisions) {
   if (failed(assign(precisions)))
     return failure();
-  return experiment.simulate(
-      RoundedRun(stepper, [&](size_t step) { return getWeightNoise(step); }));
+  return experiment.simulate([&](size_t step) { return getWeightNoise(step); });
 }
 
 /// Makes the choice in the function, and measures the real result.
@@ -261,7 +260,7 @@ LogicalResult Widener::findSources(const FieldErrors &overall) {
 
   auto errors = experiment.tryEach(
       "measuring sensitivity", trials,
-      thinOut(experiment.fit, experiment.afford(trials.size(), 4, 32)));
+      experiment.thin(experiment.fit, experiment.afford(trials.size(), 4, 32)));
   if (failed(errors))
     return failure();
   for (auto [which, error] : llvm::zip_equal(tried, *errors)) {
@@ -362,7 +361,8 @@ LogicalResult Widener::setErrorTarget() {
 }
 
 FailureOr<double> Widener::run() {
-  auto channels = experiment.measureChannels(thinOut(experiment.fit, 16));
+  auto channels =
+      experiment.measureChannels(experiment.thin(experiment.fit, 16));
   if (failed(channels) || (goal.errorRatio && failed(setErrorTarget())))
     return failure();
   moments = std::move(*channels);

@@ -103,9 +103,10 @@ static FailureOr<Statistics> record(func::FuncOp function, Workbench &bench,
       for (auto [total, range] : llvm::zip(totals, workers[number].lastSample))
         total.sampleRanges.push_back(range);
   };
-  if (failed(bench.forEachSample("calibrating",
-                                 bench.pickSamples(bench.getNumSamples()), work,
-                                 commit, stepper->isStateful())))
+  std::vector<size_t> samples = bench.pickSamples(bench.getNumSamples());
+  llvm::append_range(samples, bench.getProbes());
+  if (failed(bench.forEachSample("calibrating", samples, work, commit,
+                                 stepper->isStateful())))
     return failure();
 
   Statistics statistics;

@@ -2,12 +2,14 @@
 
 #include "qopt/Calibration/Stepper.h"
 
+#include "qopt/Codegen/Passes.h"
 #include "qopt/Dialect/QOpt/IR/ControlOps.h"
 #include "qopt/Dialect/QOpt/IR/MultiplyAdds.h"
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 #include "qopt/Quantizer/Annotations.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Threading.h"
 
 #include <map>
 
@@ -16,6 +18,8 @@ using namespace mlir::qopt;
 
 /// Moving an element through memory costs about this many multiply-accumulates.
 static constexpr double kWorkPerElement = 8;
+/// Steps are compiled this many at a time, on the context's threads.
+static constexpr size_t kBatchSize = 12;
 
 static size_t countBytes(const TensorSpec &spec) {
   return countElements(spec.shape) * getByteWidth(spec.type);
@@ -128,8 +132,7 @@ Attribute Stepper::getCacheKey(const Step &step) const {
   return ArrayAttr::get(op->getContext(), parts);
 }
 
-FailureOr<std::shared_ptr<Executable>>
-Stepper::compileTogether(ArrayRef<const Step *> batch) const {
+LogicalResult Stepper::compileTogether(ArrayRef<Step *> batch) const {
   OwningOpRef<ModuleOp> module = ModuleOp::create(function->getLoc());
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
   if (llvm::any_of(batch, [](const Step *step) { return step->isStateful; }))
@@ -164,48 +167,58 @@ Stepper::compileTogether(ArrayRef<const Step *> batch) const {
       Executable::compile(*module);
   if (failed(executable))
     return failure();
-  return std::shared_ptr(std::move(*executable));
+  std::shared_ptr<Executable> shared = std::move(*executable);
+  for (auto [index, step] : llvm::enumerate(batch))
+    step->code = {shared, index};
+  return success();
 }
 
 LogicalResult Stepper::compile(StepCache &cache) {
-  SmallVector<const Step *> batch;
-  SmallVector<std::pair<Step *, size_t>> waiting;
-  DenseMap<Attribute, size_t> positions;
+  // Steps with state must share one executable, since it lays the state out.
+  SmallVector<SmallVector<Step *>> batches(1);
+  DenseSet<Attribute> pending;
+  SmallVector<Attribute> keys;
   for (Step &step : steps) {
-    Attribute key = getCacheKey(step);
-    if (key && cache.contains(key)) {
-      step.code = cache.at(key);
-      continue;
+    Attribute key = keys.emplace_back(getCacheKey(step));
+    if (!key) {
+      batches.front().push_back(&step);
+    } else if (!cache.contains(key) && pending.insert(key).second) {
+      if (batches.size() == 1 || batches.back().size() == kBatchSize)
+        batches.emplace_back();
+      batches.back().push_back(&step);
     }
-    size_t position =
-        key ? positions.try_emplace(key, batch.size()).first->second
-            : batch.size();
-    if (position == batch.size())
-      batch.push_back(&step);
-    waiting.emplace_back(&step, position);
   }
-  if (batch.empty())
-    return success();
 
-  FailureOr<std::shared_ptr<Executable>> executable = compileTogether(batch);
-  if (failed(executable))
+  // Dialects cannot be loaded once threads share the context.
+  MLIRContext *context = function.getContext();
+  DialectRegistry registry;
+  registerCodegenDialects(registry);
+  if (!registry.isSubsetOf(context->getDialectRegistry()))
+    context->appendDialectRegistry(registry);
+  for (StringRef name : registry.getDialectNames())
+    context->getOrLoadDialect(name);
+  if (failed(failableParallelForEach(
+          context, batches, [&](ArrayRef<Step *> batch) {
+            return batch.empty() ? success() : compileTogether(batch);
+          })))
     return failure();
-  for (auto [step, position] : waiting)
-    step->code = {*executable, position};
-  for (auto [key, position] : positions)
-    cache[key] = {*executable, position};
-  Array arena = (*executable)->createArena();
-  initialState.assign(arena.data(),
-                      arena.data() + (*executable)->getInterface().stateBytes);
+
+  for (auto [step, key] : llvm::zip_equal(steps, keys))
+    if (key)
+      step.code = cache.try_emplace(key, step.code).first->second;
+  if (!batches.front().empty()) {
+    const Executable &executable = *batches.front().front()->code.executable;
+    Array arena = executable.createArena();
+    initialState.assign(arena.data(),
+                        arena.data() + executable.getInterface().stateBytes);
+  }
   return success();
 }
 
 FailureOr<Stepper::Step> Stepper::recompile(size_t index) const {
   Step step = steps[index];
-  FailureOr<std::shared_ptr<Executable>> executable = compileTogether(&step);
-  if (failed(executable))
+  if (failed(compileTogether(&step)))
     return failure();
-  step.code = {*executable, 0};
   return step;
 }
 

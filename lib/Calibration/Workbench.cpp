@@ -61,6 +61,24 @@ std::vector<size_t> Workbench::pickSamples(size_t count) const {
   return thinOut(llvm::to_vector(llvm::seq(getNumSamples())), count);
 }
 
+llvm::Expected<Sample> Workbench::read(size_t number) const {
+  if (number < getNumSamples())
+    return samples->read(number);
+  auto [original, gain] = probes[number - getNumSamples()];
+  llvm::Expected<Sample> sample = samples->read(original);
+  if (!sample)
+    return sample;
+  for (Array &array : *sample) {
+    if (array.getType() != ElementType::Float32)
+      continue;
+    Array scaled(array.getType(), array.getShape());
+    llvm::transform(array.getValues<float>(), scaled.getValues<float>().begin(),
+                    [gain = gain](float value) { return value * gain; });
+    array = scaled;
+  }
+  return sample;
+}
+
 LogicalResult Workbench::run(StringRef stage, size_t count, unsigned workers,
                              function_ref<llvm::Error(unsigned, size_t)> work,
                              Task commit) const {
@@ -125,7 +143,7 @@ LogicalResult Workbench::forEachSample(StringRef stage,
   return run(
       stage, numbers.size(), isSerial ? 1 : options.threads,
       [&](unsigned worker, size_t position) {
-        llvm::Expected<Sample> sample = samples->read(numbers[position]);
+        llvm::Expected<Sample> sample = read(numbers[position]);
         if (sample)
           work(worker, position, *sample);
         return sample.takeError();

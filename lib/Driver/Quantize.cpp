@@ -13,11 +13,17 @@ using namespace mlir::qopt;
 using llvm::formatv;
 
 /// How many samples the summary's outputs and layers are measured on.
-static constexpr size_t kSummarySamples = 50, kSummaryLayerSamples = 8;
+static constexpr size_t kSummarySamples = 32, kSummaryLayerSamples = 4;
 /// A layer whose own SQNR is below this has lost most of its values.
 static constexpr double kRuinedLayer = 10;
 /// Sixteen bits can spare one for values that calibration did not see.
 static constexpr double kWideHeadroom = 2;
+
+/// TensorFlow names a fused op by all of its parts; the first identifies it.
+static std::string shorten(StringRef name) {
+  return name.contains(';') ? (name.split(';').first + ";...").str()
+                            : name.str();
+}
 
 namespace {
 
@@ -42,7 +48,7 @@ private:
   Pipeline pipeline;
   Scheme &scheme;
   func::FuncOp main;
-  bool isBest = false;
+  bool isBest = false, choosesRanges = false;
   WideningGoal goal;
   std::optional<Workbench> bench;
   QuantizeResult result;
@@ -67,6 +73,9 @@ LogicalResult Quantizer::checkOptions(bool hasSamples) {
   isBest = hasSamples && options.weightsOnly.empty() &&
            (options.method.empty() ? scheme.recoversAccuracy
                                    : options.method == "best");
+  // The user's own way of choosing ranges is not second-guessed.
+  choosesRanges =
+      isBest && options.calibration.method.empty() && options.ranges.empty();
   return success();
 }
 
@@ -83,9 +92,6 @@ void Quantizer::skipOtherSignatures() {
 }
 
 LogicalResult Quantizer::improve() {
-  // The user's own way of choosing ranges is not second-guessed.
-  bool choosesRanges =
-      isBest && options.calibration.method.empty() && options.ranges.empty();
   if (choosesRanges && failed(equalizeChannels(main, *bench, scheme)))
     return failure();
   if (isBest && scheme.needsKernels && scheme.ioType == "float" &&
@@ -131,8 +137,9 @@ void Quantizer::warnOfLoss() const {
           << "; the scheme 'auto' with the method 'best' would widen layers";
     for (const LayerComparison *layer : result.comparison->getWorstLayers(3))
       if (layer->own->getSqnr() < kRuinedLayer)
-        warning.attachNote() << formatv("'{0}' alone keeps {1:f1} dB",
-                                        layer->name, layer->own->getSqnr());
+        warning.attachNote()
+            << formatv("'{0}' alone keeps {1:f1} dB", shorten(layer->name),
+                       layer->own->getSqnr());
   }
 }
 
@@ -157,8 +164,9 @@ FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
     if (failed(created))
       return failure();
     bench = std::move(*created);
+    if (choosesRanges && !options.calibration.recordsEverything)
+      addFaintProbes(main, *bench);
   }
-  OwningOpRef<ModuleOp> original = model.clone();
 
   if (calibrates) {
     FailureOr<Statistics> statistics =
@@ -168,6 +176,7 @@ FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
     if (options.calibration.recordsEverything)
       result.statistics = std::move(*statistics);
   }
+  OwningOpRef<ModuleOp> original = model.clone();
   if (isBest) {
     trimRanges(main, scheme);
     if (options.ranges.empty())
@@ -206,7 +215,7 @@ void QuantizeResult::printSummary(raw_ostream &os) const {
       os << "Layers that add the most error:\n";
     for (const LayerComparison *layer : worst)
       os << formatv("{0,8:f1} dB  {1} {2}  {3}\n", layer->own->getSqnr(),
-                    layer->type, layer->op, layer->name);
+                    layer->type, layer->op, shorten(layer->name));
   }
 
   auto wider = llvm::filter_to_vector(
@@ -223,7 +232,8 @@ void QuantizeResult::printSummary(raw_ostream &os) const {
     os << "\n";
     for (const LayerConfig::Layer &layer :
          ArrayRef(wider).take_front(2 * kListed))
-      os << formatv("{0,11}  {1}\n", stringify(layer.precision), layer.name);
+      os << formatv("{0,11}  {1}\n", stringify(layer.precision),
+                    shorten(layer.name));
     if (wider.size() > 2 * kListed)
       os << "             and " << wider.size() - 2 * kListed << " more\n";
   }

@@ -6,22 +6,6 @@
 
 using namespace mlir::qopt;
 
-/// Rounds with ties away from zero, adds `offset` and clamps.
-static int64_t roundAndClamp(double real, int64_t offset, int64_t min,
-                             int64_t max) {
-  if (std::isnan(real))
-    real = 0;
-  // Clamping first keeps the conversion defined.
-  real = std::clamp(real, static_cast<double>(min - offset),
-                    static_cast<double>(max - offset));
-  return static_cast<int64_t>(real + std::copysign(0.49999999999999994, real)) +
-         offset;
-}
-
-int64_t QParam::quantize(float real, int64_t min, int64_t max) const {
-  return roundAndClamp(real / scale, zeroPoint, min, max);
-}
-
 static float chooseSymmetricScale(const Encoding &encoding, double magnitude) {
   auto steps = static_cast<double>(encoding.getMax());
   switch (encoding.formula) {

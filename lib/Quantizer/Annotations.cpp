@@ -250,6 +250,8 @@ static void writeBounds(Value value, StringRef onArgument, StringRef onOp,
 Interval qopt::getRange(Value value) {
   if (!getConstant(value))
     return readBounds(value, kRangeAttr, kRangesAttr);
+  if (!isReal(value) && !isQuantized(value))
+    return {};
   Interval range{0, 0};
   for (float element : readReals(value))
     if (std::abs(element) < kSentinelMagnitude)

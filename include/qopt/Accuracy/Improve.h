@@ -11,6 +11,15 @@
 
 namespace mlir::qopt {
 
+/// Returns for each float tensor bounds to which it can be clamped with no
+/// effect on the outputs. They are empty for a tensor that nothing reads.
+DenseMap<Value, Interval> findRelevantRanges(func::FuncOp function);
+
+/// A logarithm or a normalization magnifies faint inputs, such as silence,
+/// which calibration data seldom holds. If `function` has such an op, this adds
+/// faint copies of a few samples. It comes before calibration.
+void addFaintProbes(func::FuncOp function, Workbench &bench);
+
 /// Needs no samples, and comes before precisions are assigned.
 void trimRanges(func::FuncOp function, const Scheme &scheme);
 

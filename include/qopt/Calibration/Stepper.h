@@ -101,8 +101,7 @@ public:
   double estimateWork() const;
 
 private:
-  FailureOr<std::shared_ptr<Executable>>
-  compileTogether(ArrayRef<const Step *> batch) const;
+  LogicalResult compileTogether(ArrayRef<Step *> batch) const;
   Attribute getCacheKey(const Step &step) const;
 
   func::FuncOp function;

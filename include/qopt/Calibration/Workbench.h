@@ -29,6 +29,16 @@ public:
   size_t getNumSamples() const { return samples->size(); }
   /// Returns the numbers of at most `count` samples, evenly spread.
   std::vector<size_t> pickSamples(size_t count) const;
+
+  /// Adds a sample that is number `original` with its floats times `gain`. Such
+  /// probes are numbered after the real samples, and are not counted above.
+  void addProbe(size_t original, float gain) {
+    probes.emplace_back(original, gain);
+  }
+  auto getProbes() const {
+    return llvm::seq(getNumSamples(), getNumSamples() + probes.size());
+  }
+
   unsigned getNumWorkers() const { return options.threads; }
 
   /// The arguments are the worker's number and a position.
@@ -52,6 +62,7 @@ public:
                                size_t total) const;
 
 private:
+  llvm::Expected<Sample> read(size_t number) const;
   LogicalResult run(StringRef stage, size_t count, unsigned workers,
                     function_ref<llvm::Error(unsigned, size_t)> work,
                     Task commit) const;
@@ -59,6 +70,7 @@ private:
   MLIRContext *context = nullptr;
   WorkOptions options;
   std::unique_ptr<SampleSource> samples;
+  SmallVector<std::pair<size_t, float>> probes;
   StepCache cache;
 };
 

@@ -9,6 +9,17 @@
 
 namespace mlir::qopt {
 
+/// Rounds with ties away from zero, adds `offset` and clamps. NaN counts as 0.
+inline int64_t roundAndClamp(double real, int64_t offset, int64_t min,
+                             int64_t max) {
+  // Clamping first keeps the conversion defined.
+  real = std::min(
+      std::max(std::isnan(real) ? 0 : real, static_cast<double>(min - offset)),
+      static_cast<double>(max - offset));
+  return static_cast<int64_t>(real + std::copysign(0.49999999999999994, real)) +
+         offset;
+}
+
 /// A code q stands for the real number `scale` * (q - `zeroPoint`).
 struct QParam {
   float scale = 1;
@@ -21,7 +32,9 @@ struct QParam {
 
   /// Divides by the scale, as a quantize op does, and clamps to the codes from
   /// `min` to `max`. NaN becomes the zero point.
-  int64_t quantize(float real, int64_t min, int64_t max) const;
+  int64_t quantize(float real, int64_t min, int64_t max) const {
+    return roundAndClamp(real / scale, zeroPoint, min, max);
+  }
 
   bool operator==(const QParam &) const = default;
 };

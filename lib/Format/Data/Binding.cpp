@@ -8,6 +8,21 @@
 using namespace llvm;
 using namespace mlir::qopt;
 
+/// Calls `visitor` with the elements of a quantized tensor.
+template <typename Visitor>
+static void visitCodes(const Array &codes, Visitor visitor) {
+  if (codes.getType() == ElementType::Int8)
+    visitor(codes.getValues<int8_t>());
+  else if (codes.getType() == ElementType::UInt8)
+    visitor(codes.getValues<uint8_t>());
+  else if (codes.getType() == ElementType::Int16)
+    visitor(codes.getValues<int16_t>());
+  else if (codes.getType() == ElementType::UInt16)
+    visitor(codes.getValues<uint16_t>());
+  else
+    visitor(codes.getValues<int32_t>());
+}
+
 Expected<Array> mlir::qopt::convertForTensor(const Array &array,
                                              const TensorSpec &spec) {
   if (!spec.isQuantized() || array.getType() == spec.type)
@@ -18,27 +33,27 @@ Expected<Array> mlir::qopt::convertForTensor(const Array &array,
                              getTypeName(array.getType()));
 
   Array reals = cantFail(array.convertTo(ElementType::Float32));
-  Encoding encoding{.bits = static_cast<unsigned>(8 * getByteWidth(spec.type)),
-                    .isSigned = spec.type != ElementType::UInt8 &&
-                                spec.type != ElementType::UInt16};
-  QParam qparam{spec.scale, spec.zeroPoint};
-  Array codes(ElementType::Int64, array.getShape());
-  transform(reals.getValues<float>(), codes.getValues<int64_t>().begin(),
-            [&](float real) {
-              return qparam.quantize(real, encoding.getMin(),
-                                     encoding.getMax());
-            });
-  return codes.convertTo(spec.type);
+  Array codes(spec.type, array.getShape());
+  visitCodes(codes, [&]<typename Code>(MutableArrayRef<Code> values) {
+    using Limits = std::numeric_limits<Code>;
+    transform(reals.getValues<float>(), values.begin(),
+              [qparam = QParam{spec.scale, spec.zeroPoint}](float real) {
+                return qparam.quantize(real, Limits::min(), Limits::max());
+              });
+  });
+  return codes;
 }
 
 Array mlir::qopt::dequantize(const Array &array, const TensorSpec &spec) {
   if (!spec.isQuantized())
     return array;
-  Array codes = cantFail(array.convertTo(ElementType::Int32));
   Array reals(ElementType::Float32, array.getShape());
-  QParam qparam{spec.scale, spec.zeroPoint};
-  transform(codes.getValues<int32_t>(), reals.getValues<float>().begin(),
-            [&](int32_t code) { return qparam.dequantize(code); });
+  visitCodes(array, [&](auto codes) {
+    transform(codes, reals.getValues<float>().begin(),
+              [qparam = QParam{spec.scale, spec.zeroPoint}](int64_t code) {
+                return qparam.dequantize(code);
+              });
+  });
   return reals;
 }
 

@@ -216,7 +216,7 @@ class QOpt_ReduceOp<string mnemonic, string brief, list<Trait> traits = [],
   let results = (outs type:$result);
   let shapeRule = "inferReducedShape(*this, getKeepDims(), shapes)";
 }
-def QOpt_SumOp : QOpt_ReduceOp<"sum", "Sum", [Quant_MinMax<>]>;
+def QOpt_SumOp : QOpt_ReduceOp<"sum", "Sum", [Quant_MinMax<"Bytes">]>;
 def QOpt_MeanOp : QOpt_ReduceOp<"mean", "Mean", [Quant_MinMax<>]>;
 def QOpt_ReduceProdOp : QOpt_ReduceOp<"reduce_prod", "Product">;
 def QOpt_ReduceMaxOp : QOpt_ReduceOp<"reduce_max", "Largest value",

@@ -81,7 +81,8 @@ def QOpt_ReverseOp : QOpt_MoveOp<"reverse", "Reversal of the given axes",
   (ins QOpt_Indices:$axes)>;
 def QOpt_ReverseSequenceOp : QOpt_MoveOp<"reverse_sequence",
   "Reversal of the start of each sequence of a batch",
-  (ins QOpt_Indices:$lengths, QOpt_IntAttr:$seq_dim, QOpt_Int<>:$batch_dim)>;
+  (ins QOpt_Indices:$lengths, QOpt_IntAttr:$seq_dim, QOpt_Int<>:$batch_dim),
+  "Kernel", "UInt8">;
 def QOpt_SpaceToDepthOp : QOpt_MoveOp<"space_to_depth",
   "Blocks of pixels become channels", (ins QOpt_Positive:$block_size),
   "Kernel", "Bytes">;
@@ -190,7 +191,7 @@ def QOpt_MirrorPadOp : QOpt_MoveOp<"mirror_pad", "Border that mirrors the input"
 }
 
 def QOpt_TileOp : QOpt_MoveOp<"tile", "Repetition along each axis",
-  (ins QOpt_Indices:$multiples)>;
+  (ins QOpt_Indices:$multiples), "Kernel", "Bytes">;
 def QOpt_BroadcastToOp : QOpt_MoveOp<"broadcast_to", "Broadcast to a shape",
   (ins QOpt_Indices:$shape)>;
 def QOpt_DilateOp : QOpt_MoveOp<"dilate", "Elements spread apart by a value",
