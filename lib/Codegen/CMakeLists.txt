@@ -29,6 +29,7 @@ add_qopt_library(QOptCodegen
   Plan/Bufferize.cpp
   Plan/BufferizeControlFlow.cpp
   Plan/Fuse.cpp
+  Plan/PackProducts.cpp
   Plan/Placement.cpp
   Plan/PlanArena.cpp
   Plan/Tabulate.cpp
@@ -38,6 +39,7 @@ add_qopt_library(QOptCodegen
   Run/Executable.cpp
   Run/ThreadTeam.cpp
 
+  Target/ExpandCodes.cpp
   Target/ExpandLookups.cpp
   Target/Target.cpp
 
@@ -54,4 +56,4 @@ add_qopt_library(QOptCodegen
   lldCommon
   lldELF
   Threads::Threads)
-target_include_directories(QOptCodegen PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(QOptCodegen PRIVATE . Conv)

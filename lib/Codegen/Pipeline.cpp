@@ -30,6 +30,7 @@ void qopt::buildCodegenPipeline(OpPassManager &pm,
   }
   pm.addPass(kernel::createDecomposePass());
   if (!options.reference) {
+    pm.addPass(createPackProductsPass());
     pm.addPass(createFusePass());
     pm.addPass(createTabulatePass());
   }
@@ -40,6 +41,7 @@ void qopt::buildCodegenPipeline(OpPassManager &pm,
 
   pm.addPass(createOutlinePass());
   pm.addPass(createEmitLoopsPass({options.reference}));
+  pm.addPass(createExpandCodesPass());
   pm.addPass(createExpandLookupsPass());
   pm.addPass(createConvertQIntToArithPass());
   pm.addPass(createExpandMathPass());

@@ -10,7 +10,8 @@ class CodegenPass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
-    "::mlir::vector::VectorDialect", "::mlir::linalg::LinalgDialect"
+    "::mlir::vector::VectorDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
   ];
 }
 
@@ -28,6 +29,14 @@ def SetTargetPass : Pass<"kernel-set-target", "::mlir::ModuleOp"> {
            "Features to add or remove, such as `+i8mm,-sve`">
   ];
   let dependentDialects = ["::mlir::qopt::kernel::KernelDialect"];
+}
+
+def PackProductsPass : CodegenPass<"kernel-pack-products"> {
+  let summary = "Prepare products of byte matrices for dot product instructions";
+  let description = [{
+    Both sides are packed into words of four bytes for `kernel.dot`, and their
+    zero points are taken out of the inner loop.
+  }];
 }
 
 def FusePass : CodegenPass<"kernel-fuse"> {
@@ -98,6 +107,14 @@ def EmitLoopsPass : CodegenPass<"kernel-emit-loops"> {
   let options = [
     Option<"reference", "reference", "bool", "false", "Emit plain scalar loops">
   ];
+}
+
+def ExpandCodesPass : CodegenPass<"kernel-expand-codes"> {
+  let summary = "Expand 8-bit arithmetic into the target's cheapest exact form";
+  let description = [{
+    Covers `kernel.dot`, and those `qint.add`, `qint.sub` and `qint.mul` on
+    vectors for which a shorter sequence is proved to give the same codes.
+  }];
 }
 
 def ExpandLookupsPass : CodegenPass<"kernel-expand-lookups"> {

@@ -4,6 +4,7 @@
 // they lack or get wrong for part of the range. The hard cases work in f64,
 // where plain series are accurate to the last bit of an f32.
 
+#include "ExpandMath.h"
 #include "PassDetail.h"
 
 #include "qopt/Codegen/Target.h"
@@ -258,37 +259,43 @@ struct FloatSupport {
   unsigned rounding = 0;
   unsigned fusedMultiplyAdd = 0;
 };
+} // namespace
 
+void qopt::populateMathExpansionPatterns(RewritePatternSet &patterns,
+                                         kernel::TargetAttr target) {
+  FloatSupport support(target);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  populateMathAlgebraicSimplificationPatterns(patterns);
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained({"math.erf", "math.exp", "math.expm1", "math.log",
+                               "math.log1p", "math.log2", "math.tanh"},
+                              name);
+  });
+  addExpansion<math::Atan2Op>(patterns, atan2);
+  addExpansion<math::ErfcOp>(patterns, erfc);
+  addExpansion<math::SinOp>(patterns, sin);
+  addExpansion<math::CosOp>(patterns, cos);
+  addExpansion<math::PowFOp>(patterns, pow);
+  addExpansion<arith::RemFOp>(patterns, remainder);
+  addExpansion<math::RoundEvenOp>(patterns, roundEven, support.rounding + 1);
+  addExpansion<math::RoundOp>(patterns, round, support.rounding + 1);
+  addExpansion<math::FloorOp>(patterns, floor, support.rounding + 1);
+  addExpansion<math::CeilOp>(patterns, ceil, support.rounding + 1);
+  addExpansion<math::TruncOp>(patterns, trunc, support.rounding + 1);
+  addExpansion<math::SqrtOp>(patterns, sqrt, support.basic + 1);
+  math::populateExpansionPatterns(patterns, {"rsqrt"});
+  if (support.basic < 64)
+    arith::populateArithExpandOpsPatterns(patterns);
+  if (!support.fusedMultiplyAdd)
+    math::populateExpansionPatterns(patterns, {"fma"});
+}
+
+namespace {
 struct ExpandMathPass : qopt::impl::ExpandMathPassBase<ExpandMathPass> {
   void runOnOperation() override {
     auto target = kernel::TargetAttr::lookup(getOperation());
-    FloatSupport support(target);
     RewritePatternSet patterns(&getContext());
-    arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-    populateMathAlgebraicSimplificationPatterns(patterns);
-    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return llvm::is_contained({"math.erf", "math.exp", "math.expm1",
-                                 "math.log", "math.log1p", "math.log2",
-                                 "math.tanh"},
-                                name);
-    });
-    addExpansion<math::Atan2Op>(patterns, atan2);
-    addExpansion<math::ErfcOp>(patterns, erfc);
-    addExpansion<math::SinOp>(patterns, sin);
-    addExpansion<math::CosOp>(patterns, cos);
-    addExpansion<math::PowFOp>(patterns, pow);
-    addExpansion<arith::RemFOp>(patterns, remainder);
-    addExpansion<math::RoundEvenOp>(patterns, roundEven, support.rounding + 1);
-    addExpansion<math::RoundOp>(patterns, round, support.rounding + 1);
-    addExpansion<math::FloorOp>(patterns, floor, support.rounding + 1);
-    addExpansion<math::CeilOp>(patterns, ceil, support.rounding + 1);
-    addExpansion<math::TruncOp>(patterns, trunc, support.rounding + 1);
-    addExpansion<math::SqrtOp>(patterns, sqrt, support.basic + 1);
-    math::populateExpansionPatterns(patterns, {"rsqrt"});
-    if (support.basic < 64)
-      arith::populateArithExpandOpsPatterns(patterns);
-    if (!support.fusedMultiplyAdd)
-      math::populateExpansionPatterns(patterns, {"fma"});
+    populateMathExpansionPatterns(patterns, target);
 
     // Only these ops are visited, so the order of a kernel's others is kept.
     SmallVector<Operation *> ops;

@@ -1,5 +1,6 @@
 //===- Tabulate.cpp - Functions of one code as tables ---------------------===//
 
+#include "Lower/ExpandMath.h"
 #include "PassDetail.h"
 
 #include "qopt/Conversion/Passes.h"
@@ -19,12 +20,10 @@ using namespace mlir::qopt;
 /// A computation of this many plain ops costs more than a lookup.
 constexpr size_t kMinPlainOps = 8;
 
-/// Returns whether folding `op` gives exactly what its compiled code would.
-static bool foldsExactly(Operation *op) {
+static bool isArithmetic(Operation *op) {
   return op->getNumResults() == 1 && op->hasTrait<OpTrait::Elementwise>() &&
-         (isa<arith::ArithDialect, qint::QIntDialect>(op->getDialect()) ||
-          isa<math::AbsFOp, math::CeilOp, math::CopySignOp, math::FloorOp,
-              math::RoundEvenOp, math::RoundOp, math::SqrtOp>(op));
+         isa<arith::ArithDialect, math::MathDialect, qint::QIntDialect>(
+             op->getDialect());
 }
 
 /// Folds `ops`, of which the last is the result, for each value of `code`.
@@ -33,17 +32,14 @@ static SmallVector<int8_t> evaluate(ArrayRef<Operation *> ops, Value code,
   Location loc = code.getLoc();
   OpBuilder b(code.getContext());
   auto widen = [](Type scalar) { return VectorType::get(256, scalar); };
-  OwningOpRef<func::FuncOp> scratch = func::FuncOp::create(
-      b, loc, "table", b.getFunctionType({}, widen(code.getType())));
-  b.setInsertionPointToStart(scratch->addEntryBlock());
+  VectorType type = widen(code.getType());
+  OwningOpRef<func::FuncOp> scratch =
+      func::FuncOp::create(b, loc, "table", b.getFunctionType(type, type));
+  Block *body = scratch->addEntryBlock();
+  b.setInsertionPointToStart(body);
 
-  SmallVector<int8_t> table;
-  llvm::append_range(table, llvm::seq(-128, 128));
   IRMapping mapping;
-  mapping.map(code, arith::ConstantOp::create(
-                        b, loc,
-                        DenseElementsAttr::get(widen(code.getType()),
-                                               ArrayRef(table))));
+  mapping.map(code, body->getArgument(0));
   for (Operation *op : ops) {
     for (Value operand : op->getOperands())
       if (Attribute value; matchPattern(operand, m_Constant(&value)))
@@ -57,13 +53,35 @@ static SmallVector<int8_t> evaluate(ArrayRef<Operation *> ops, Value code,
   auto terminator =
       func::ReturnOp::create(b, loc, mapping.lookup(ops.back()->getResult(0)));
 
+  // The ops are expanded before their operand is known, so that the table has
+  // the values of the compiled code and not those of the host's math library.
+  auto config = GreedyRewriteConfig().setUseTopDownTraversal();
+  if (failed(applyPatternsGreedily(*scratch, patterns, config)))
+    return {};
+  SmallVector<int8_t> codes;
+  llvm::append_range(codes, llvm::seq(-128, 128));
+  b.setInsertionPointToStart(body);
+  body->getArgument(0).replaceAllUsesWith(arith::ConstantOp::create(
+      b, loc, DenseElementsAttr::get(type, ArrayRef(codes))));
   DenseElementsAttr folded;
-  if (failed(applyPatternsGreedily(
-          *scratch, patterns,
-          GreedyRewriteConfig().setUseTopDownTraversal())) ||
+  if (failed(applyPatternsGreedily(*scratch, patterns, config)) ||
       !matchPattern(terminator.getOperand(0), m_Constant(&folded)))
     return {};
   return llvm::to_vector(folded.getValues<int8_t>());
+}
+
+static LogicalResult foldMultiplyAdd(math::FmaOp op, PatternRewriter &b) {
+  DenseFPElementsAttr lhs, rhs, addend;
+  if (!matchPattern(op.getA(), m_Constant(&lhs)) ||
+      !matchPattern(op.getB(), m_Constant(&rhs)) ||
+      !matchPattern(op.getC(), m_Constant(&addend)))
+    return failure();
+  SmallVector<APFloat> results(lhs.begin(), lhs.end());
+  for (auto [result, factor, term] : llvm::zip_equal(results, rhs, addend))
+    result.fusedMultiplyAdd(factor, term, APFloat::rmNearestTiesToEven);
+  b.replaceOpWithNewOp<arith::ConstantOp>(
+      op, DenseElementsAttr::get(lhs.getType(), results));
+  return success();
 }
 
 static LogicalResult foldLookup(qint::LookupOp op, PatternRewriter &b) {
@@ -115,7 +133,7 @@ static void tabulate(Block *body, const FrozenRewritePatternSet &patterns) {
     for (Value operand : op.getOperands())
       if (!matchPattern(operand, m_Constant()))
         codes.insert(getSource(operand));
-    if (!foldsExactly(&op) || codes.size() != 1 || !codes.front())
+    if (!isArithmetic(&op) || codes.size() != 1 || !codes.front())
       continue;
     sources[op.getResult(0)] = codes.front();
     if (op.getResult(0).getType().isInteger(8))
@@ -162,6 +180,9 @@ struct TabulatePass : qopt::impl::TabulatePassBase<TabulatePass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     populateQIntToArithPatterns(patterns);
+    populateMathExpansionPatterns(patterns,
+                                  kernel::TargetAttr::lookup(getOperation()));
+    patterns.add(foldMultiplyAdd);
     patterns.add(foldComparison);
     patterns.add(foldLookup);
     FrozenRewritePatternSet frozen(std::move(patterns));

@@ -4,6 +4,7 @@
 #define QOPT_DIALECT_KERNEL_IR_KERNELOPS_TD
 
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "qopt/Dialect/Kernel/IR/KernelBase.td"
@@ -118,6 +119,19 @@ def Kernel_CallOp : Op<Kernel_Dialect, "call", [
       return getOutputsMutable();
     }
   }];
+}
+
+def Kernel_DotOp : Op<Kernel_Dialect, "dot",
+    [Pure, Elementwise, SameOperandsAndResultType]> {
+  let summary = "Add the products of the four bytes of two words";
+  let description = [{
+    The bytes of `rhs` are signed. Those of `lhs` are as the target's dot
+    product reads them: unsigned on x86-64, and signed elsewhere.
+  }];
+  defvar Words = AnyTypeOf<[I32, VectorOfNonZeroRankOf<[I32]>]>;
+  let arguments = (ins Words:$sums, Words:$lhs, Words:$rhs);
+  let results = (outs Words:$result);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
 }
 
 #endif // QOPT_DIALECT_KERNEL_IR_KERNELOPS_TD

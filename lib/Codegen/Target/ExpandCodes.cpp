@@ -1,0 +1,166 @@
+//===- ExpandCodes.cpp - Cheap forms of 8-bit arithmetic ------------------===//
+
+// These ops borrow the primitives and the proofs of the convolutions.
+
+#include "Conv/Target/ConvTarget.h"
+#include "Emit/Lanes.h"
+
+#include "qopt/Dialect/QInt/IR/QInt.h"
+
+namespace mlir::qopt {
+#define GEN_PASS_DEF_EXPANDCODESPASS
+#include "qopt/Codegen/Passes.h.inc"
+} // namespace mlir::qopt
+
+using namespace mlir;
+using namespace mlir::qopt;
+using conv::ConvTarget;
+using conv::KernelBuilder;
+
+static QuantizedMultiplier getMultiplier(qint::ScaleAttr scale) {
+  return {scale.getMultiplier(), scale.getShift()};
+}
+
+template <typename OpT>
+static std::optional<AffineAdd> findAffineForm(OpT op) {
+  double scale = std::ldexp(getMultiplier(op.getOutputScale()).toReal(),
+                            OpT::getHeadroom(8));
+  double lhs = getMultiplier(op.getLhsScale()).toReal() * scale;
+  double rhs = getMultiplier(op.getRhsScale()).toReal() * scale;
+  if (std::is_same_v<OpT, qint::SubOp>)
+    rhs = -rhs;
+  return searchAffineAdd(
+      [&](int32_t x, int32_t y) { return op.evaluate(x, y); }, lhs, rhs,
+      op.getOutputZeroPoint() - lhs * op.getLhsZeroPoint() -
+          rhs * op.getRhsZeroPoint(),
+      op.getMin(), op.getMax());
+}
+
+namespace {
+class CodeExpander {
+public:
+  explicit CodeExpander(const ConvTarget &target) : target(target) {}
+
+  /// Returns a replacement for `op`, or null.
+  Value expand(KernelBuilder &b, Operation *op) {
+    auto type = op->getNumResults() == 1
+                    ? dyn_cast<VectorType>(op->getResult(0).getType())
+                    : nullptr;
+    if (auto dot = dyn_cast<kernel::DotOp>(op))
+      return type ? expandDot(b, dot) : expandScalarDot(b, dot);
+    if (!isa<qint::AddOp, qint::SubOp, qint::MulOp>(op) || !type ||
+        !type.getElementType().isInteger(8) ||
+        op->getOperand(0).getType() != type)
+      return nullptr;
+    if (auto add = dyn_cast<qint::AddOp>(op))
+      return expandSum(b, add);
+    if (auto sub = dyn_cast<qint::SubOp>(op))
+      return expandSum(b, sub);
+    return expandProduct(b, cast<qint::MulOp>(op));
+  }
+
+private:
+  template <typename OpT>
+  Value expandSum(KernelBuilder &b, OpT op) {
+    // Unrolling has made copies of the op, and the search tries all pairs.
+    auto [known, isNew] =
+        sums.try_emplace({op->getName(), op->getAttrDictionary()});
+    if (isNew)
+      known->second = findAffineForm(op);
+    if (!known->second)
+      return nullptr;
+    auto [lhs, rhs, offset, shift] = *known->second;
+    Expr sum = b.expr(op.getLhs()).toInt(32) * lhs + offset;
+    sum = sum + b.expr(op.getRhs()).toInt(32) * rhs;
+    return (sum >> shift).saturate(8).clamp(op.getMin(), op.getMax());
+  }
+
+  Value expandProduct(KernelBuilder &b, qint::MulOp op);
+  Value expandDot(KernelBuilder &b, kernel::DotOp op);
+  Value expandScalarDot(KernelBuilder &b, kernel::DotOp op);
+
+  const ConvTarget &target;
+  DenseMap<std::pair<OperationName, Attribute>, std::optional<AffineAdd>> sums;
+};
+} // namespace
+
+Value CodeExpander::expandProduct(KernelBuilder &b, qint::MulOp op) {
+  constexpr int32_t kReach = 255 * 255;
+  ChannelRescale channel{getMultiplier(op.getScale()),
+                         op.getOutputZeroPoint(),
+                         op.getMin(),
+                         op.getMax(),
+                         -kReach,
+                         kReach};
+  // These two forms are the ones that serve products of either sign.
+  std::optional<RescalePlan> plan;
+  for (RescaleForm form : target.table.forms)
+    if (!plan && (form == RescaleForm::MirroredFloatBits ||
+                  form == RescaleForm::RoundTwice))
+      plan = searchRescale(form, channel);
+  if (!plan)
+    return nullptr;
+
+  int64_t lanes = conv::getLanes(op);
+  int64_t padded = std::max<int64_t>(llvm::PowerOf2Ceil(lanes),
+                                     target.table.registerBytes / 4);
+  auto center = [&](Value codes, int32_t zeroPoint) {
+    return (b.expr(takeLanes(b, codes, padded)).toInt(16) - zeroPoint)
+        .toInt(32);
+  };
+  Expr lhs = center(op.getLhs(), op.getLhsZeroPoint());
+  conv::RescaleOperands rescale;
+  rescale.form = plan->form;
+  rescale.accumulators = lhs * center(op.getRhs(), op.getRhsZeroPoint());
+  rescale.offset = b.constant(b.getI32Type(), plan->channels[0].offset);
+  rescale.multiplier = b.constant(b.getI32Type(), plan->channels[0].multiplier);
+  rescale.second = b.constant(b.getI32Type(), plan->channels[0].second);
+  rescale.zeroPoint = b.constant(b.getI16Type(), channel.zeroPoint);
+  rescale.isTwoSided = true;
+  rescale.isUnsigned = false;
+  return b.expr(takeLanes(b, target.rescale(b, rescale), lanes))
+      .clamp(channel.min, channel.max);
+}
+
+Value CodeExpander::expandDot(KernelBuilder &b, kernel::DotOp op) {
+  int64_t lanes = conv::getLanes(op), width = target.table.registerBytes / 4;
+  SmallVector<Value> parts;
+  for (int64_t first = 0; first < lanes; first += width) {
+    auto getPart = [&](Value words) {
+      return takeLanes(b, words, width, first);
+    };
+    Value lhs = b.reinterpret(getPart(op.getLhs()), b.getI8Type());
+    Value rhs = b.reinterpret(getPart(op.getRhs()), b.getI8Type());
+    parts.push_back(target.multiplyAdd(b, kernel::Method::Dot,
+                                       getPart(op.getSums()), lhs, rhs));
+  }
+  return takeLanes(b, concatenate(b, parts), lanes);
+}
+
+Value CodeExpander::expandScalarDot(KernelBuilder &b, kernel::DotOp op) {
+  Expr sum = b.expr(op.getSums());
+  for (int shift = 0; shift < 32; shift += 8) {
+    Expr lhs = b.expr(op.getLhs()) >> shift;
+    lhs = target.table.hasUnsignedDot ? lhs & 255 : lhs.toInt(8).toInt(32);
+    sum = sum + lhs * (b.expr(op.getRhs()) >> shift).toInt(8).toInt(32);
+  }
+  return sum;
+}
+
+namespace {
+struct ExpandCodesPass : qopt::impl::ExpandCodesPassBase<ExpandCodesPass> {
+  void runOnOperation() override {
+    std::unique_ptr<ConvTarget> target = ConvTarget::create(getOperation());
+    if (!target)
+      return signalPassFailure();
+    CodeExpander expander(*target);
+    getOperation().walk([&](Operation *op) {
+      KernelBuilder b(op->getLoc(), op);
+      if (Value replacement = expander.expand(b, op)) {
+        op->replaceAllUsesWith(ValueRange(replacement));
+        op->erase();
+      }
+    });
+  }
+};
+} // namespace
