@@ -221,6 +221,13 @@ def test_small_layers(tmp_path, target, element, chains):
     check(network, tmp_path, target)
 
 
+@pytest.mark.parametrize("element", ["i8", "i16", "f32"])
+def test_stride_along_a_single_column(tmp_path, element):
+    network = Network(2, element)
+    network.results.append(network.conv(network.input((2, 7, 1, 8)), 32, strides=(1, 3)))
+    check(network, tmp_path, "host")
+
+
 @pytest.mark.parametrize("target", ["host", "n1", "x60"])
 def test_bands_of_rows(tmp_path, target):
     network = Network(1, "i8")

@@ -26,11 +26,15 @@ Span Axis::getInputs(Span outputs) const {
 }
 
 static Axis getAxis(kernel::ConvOp op, int index) {
+  int64_t output = op.getType().getDimSize(index + 1);
+  int64_t taps = op.getWeights().getType().getDimSize(index + 1);
+  // A stride between no two outputs means nothing, and nor does such a
+  // dilation.
   return {op.getInput().getType().getDimSize(index + 1),
-          op.getType().getDimSize(index + 1),
-          op.getWeights().getType().getDimSize(index + 1),
-          op.getStrides()[index],
-          op.getDilations()[index],
+          output,
+          taps,
+          output > 1 ? op.getStrides()[index] : 1,
+          taps > 1 ? op.getDilations()[index] : 1,
           op.getOffsets()[index]};
 }
 

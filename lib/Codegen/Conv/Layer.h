@@ -45,8 +45,7 @@ struct Axis {
     return offset > 0 || getExtent(output) - offset > input;
   }
   bool isIdentity() const {
-    return taps == 1 && offset == 0 && input == output &&
-           (stride == 1 || input == 1);
+    return taps == 1 && offset == 0 && input == output && stride == 1;
   }
 };
 

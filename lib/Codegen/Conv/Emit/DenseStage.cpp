@@ -126,7 +126,7 @@ int64_t DenseStage::chooseUnroll() const {
   auto isShort = [&] {
     int64_t taps = count * layer.columns.taps;
     return method == Method::Partial ? taps * cells < 32 && taps < 16 * chains
-                                     : taps * cells < 48;
+                                     : taps * cells * cellRegisters < 48;
   };
   while (count < steps && isShort())
     count *= 2;

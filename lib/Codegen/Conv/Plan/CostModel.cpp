@@ -50,7 +50,7 @@ WeightProfile::WeightProfile(const Layer &layer) {
 bool conv::foldsColumns(const Layer &layer, Method method) {
   const Axis &columns = layer.columns;
   if (method == Method::Planar || method == Method::Sum || layer.groups > 1 ||
-      (columns.dilation > 1 && columns.taps > 1))
+      columns.dilation > 1)
     return false;
   int64_t step = getStepDepth(method);
   return layer.depth < step || columns.taps > kMostColumnTaps ||

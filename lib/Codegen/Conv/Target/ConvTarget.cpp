@@ -32,7 +32,11 @@ std::unique_ptr<ConvTarget> ConvTarget::create(Operation *module) {
     return createX86Target(target);
 
   auto portable = std::make_unique<ConvTarget>();
-  portable->table.offers = {{Method::Wide, 4, 1, 3}, {Method::Float, 4, 1, 4}};
+  // Each lane is taken to need a register, which keeps tiles and code small.
+  portable->table.registerBytes = 4;
+  portable->table.registers = 18;
+  portable->table.offers = {{Method::Wide, 4, 4, 3, 4},
+                            {Method::Float, 4, 4, 4, 4}};
   return portable;
 }
 

@@ -1,0 +1,187 @@
+#!/usr/bin/env python3
+"""Compares qopt's code with XNNPACK: timed on the host, and estimated for emulated cores."""
+
+import argparse
+import csv
+import ctypes
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+HERE = Path(__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Core:
+    triple: str
+    flags: tuple[str, ...]
+    peak_macs_per_cycle: float
+
+
+CORES = {
+    # QEMU 7.2 has no Zicond.
+    "x60": Core("riscv64-linux-gnu", ("--cpu=spacemit-x60", "--features=-zicond"), 8.0),
+    "x280": Core("riscv64-linux-gnu", ("--cpu=sifive-x280",), 14.2),
+    "a53": Core("aarch64-linux-gnu", ("--cpu=cortex-a53",), 5.1),
+    "a55": Core("aarch64-linux-gnu", ("--cpu=cortex-a55",), 15.5),
+    "n1": Core("aarch64-linux-gnu", ("--cpu=neoverse-n1",), 32),
+    "v2": Core("aarch64-linux-gnu", ("--cpu=neoverse-v2",), 128),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    model: str
+    core: str
+    # Microseconds on the host, and estimated cycles elsewhere.
+    cost: float
+    share_of_peak: float
+    ratio: float | None = None
+    bound_ratio: float | None = None
+
+
+def run(*command: object) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def time_in_turns(calls: Sequence[Callable[[], object]], seconds: float) -> list[float]:
+    """Returns the least time of each call. Taking turns gives each the same machine."""
+    least = [float("inf")] * len(calls)
+    deadline = time.perf_counter() + seconds
+    repeats = 1
+    while time.perf_counter() < deadline:
+        for index, call in enumerate(calls):
+            call()
+            start = time.perf_counter()
+            for _ in range(repeats):
+                call()
+            least[index] = min(least[index], (time.perf_counter() - start) / repeats)
+        repeats = max(1, int(1e-3 / max(least)))
+    return least
+
+
+@dataclass
+class Benchmark:
+    options: argparse.Namespace
+    model: Path
+    folder: Path
+
+    def compile(self, output: str, *flags: str) -> dict[str, int]:
+        """Returns the numbers that the header defines."""
+        if self.options.keep_channels:
+            flags += ("--keep-channels",)
+        path = self.folder / output
+        run(self.options.qopt, "compile", self.model, "--name=net", "-o", path, *flags)
+        header = (self.folder / "net.h").read_text()
+        return {name: int(n) for name, n in re.findall(r"#define NET_(\w+) (\d+)$", header, re.M)}
+
+    def count_macs(self) -> int:
+        table = run(self.options.qopt, "inspect", self.model)
+        return sum(int(n.replace(",", "")) for n in re.findall(r"^total .* (\S+)$", table, re.M))
+
+    def time_on_host(self) -> Result:
+        peer = Interpreter(str(self.model), num_threads=1)
+        peer.allocate_tensors()
+        random = np.random.default_rng(0)
+        inputs = []
+        for detail in peer.get_input_details():
+            is_float = np.dtype(detail["dtype"]).kind == "f"
+            values = random.uniform(0, 1 if is_float else 127, detail["shape"])
+            inputs.append(values.astype(detail["dtype"]))
+            peer.set_tensor(detail["index"], inputs[-1])
+        peer.invoke()
+        outputs = [peer.get_tensor(detail["index"]) for detail in peer.get_output_details()]
+
+        memory = np.zeros(self.compile("net.so")["ARENA_BYTES"] + 64, np.uint8)
+        arena = ctypes.c_void_p(memory.ctypes.data + -memory.ctypes.data % 64)
+        library = ctypes.CDLL(str(self.folder / "net.so"))
+        sources, results = (
+            (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+            for arrays in (inputs, outputs)
+        )
+        library.net_init(arena)
+        theirs, ours = time_in_turns(
+            [peer.invoke, lambda: library.net_run(sources, results, arena)], self.options.seconds
+        )
+        share = self.count_macs() / ours / (self.options.host_peak * 1e9)
+        return Result(self.model.stem, "host", ours * 1e6, share, theirs / ours)
+
+    def estimate(self, name: str) -> Result:
+        core = CORES[name]
+        numbers = self.compile("net.o", f"--target={core.triple}", *core.flags)
+        sizes = [
+            f"-D{role}_SIZES="
+            + ",".join(str(numbers[f"{role}{n}_BYTES"]) for n in range(numbers[f"{role}_COUNT"]))
+            for role in ("INPUT", "OUTPUT")
+        ]
+        program = self.folder / "repeat"
+        run("clang-22", f"--target={core.triple}", "-fuse-ld=lld", "-static", "-O1", *sizes,
+            f"-I{self.folder}", HERE / "repeat.c", self.folder / "net.o", "-o", program)  # fmt: skip
+        emucost = HERE / "emucost" / "emucost"
+        cost = json.loads(run(sys.executable, emucost, "--core", name, "--", program, "{runs}"))
+        cycles = cost["cycles"]
+        share = self.count_macs() / cycles / core.peak_macs_per_cycle
+        with open(HERE / "xnnpack.csv", newline="") as file:
+            for row in csv.DictReader(file):
+                if (row["model"], row["core"]) == (self.model.stem, name):
+                    bound = int(row["bound_cycles"]) / cost["resource_bound_cycles"]
+                    ratio = int(row["cycles"]) / cycles
+                    return Result(self.model.stem, name, cycles, share, ratio, bound)
+        return Result(self.model.stem, name, cycles, share)
+
+
+def describe(result: Result) -> str:
+    cost = f"{result.cost:,.1f} µs" if result.core == "host" else f"{result.cost:,.0f} cycles"
+    ratio = f"{result.ratio:.2f}x" if result.ratio else ""
+    return f"| {result.core} | {result.model} | {cost} | {ratio} | {result.share_of_peak:.0%} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("models", nargs="+", type=Path, help=".tflite files, or folders of them")
+    add("--cores", default="host", help=f"a list of host,{','.join(CORES)}")
+    add("--qopt", type=Path, default=HERE.parent / "build" / "bin" / "qopt")
+    add("--keep-channels", action="store_true", help="compute dead channels too")
+    add("--seconds", type=float, default=1.5, help="how long to time each model")
+    add("--host-peak", type=float, default=236, help="the host's int8 peak, in GMAC/s")
+    add("--json", type=Path, help="also write the results here")
+    options = parser.parse_args()
+    models = [
+        model
+        for path in options.models
+        for model in (sorted(path.glob("*.tflite")) if path.is_dir() else [path])
+    ]
+
+    results: list[Result] = []
+    print("| Core | Model | qopt | Against XNNPACK | Share of int8 peak |\n|---|---|---|---|---|")
+    for core in options.cores.split(","):
+        for model in models:
+            with tempfile.TemporaryDirectory() as folder:
+                benchmark = Benchmark(options, model, Path(folder))
+                result = benchmark.time_on_host() if core == "host" else benchmark.estimate(core)
+            results.append(result)
+            print(describe(result), flush=True)
+        if ratios := [r.ratio for r in results if r.core == core and r.ratio]:
+            bounds = [r.bound_ratio for r in results if r.core == core and r.bound_ratio]
+            bound = f", bound {statistics.geometric_mean(bounds):.2f}x" if bounds else ""
+            print(
+                f"| {core} | geometric mean | | {statistics.geometric_mean(ratios):.2f}x{bound} | |"
+            )
+    if options.json:
+        options.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
+
+
+if __name__ == "__main__":
+    main()
