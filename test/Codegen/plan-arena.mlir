@@ -1,4 +1,4 @@
-// RUN: qopt-opt %s --kernel-plan-arena --split-input-file | FileCheck %s
+// RUN: qopt-opt %s --kernel-plan-arena --split-input-file --verify-diagnostics | FileCheck %s
 
 // State comes first, and the third buffer takes the place of the first.
 // CHECK:       kernel.arena_bytes = 320 : i64, kernel.state_bytes = 64 : i64
@@ -36,4 +36,14 @@ func.func @loop(%x: memref<64xi8>, %y: memref<64xi8>, %n: index) {
     memref.copy %y, %inner : memref<64xi8> to memref<64xi8>
   }
   return
+}
+
+// -----
+
+// expected-error @below {{needs an arena of 2147483648 bytes, which is too large for its target}}
+module attributes {kernel.target = #kernel.target<"riscv32", "generic-rv32", "">} {
+  func.func @huge() {
+    %all = memref.alloc() : memref<536870912xf32>
+    return
+  }
 }

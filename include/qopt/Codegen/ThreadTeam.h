@@ -15,8 +15,10 @@ class ThreadTeam {
 public:
   using Task = void (*)(void *closure, size_t begin, size_t end);
 
-  /// `size` counts the calling thread, which takes part.
-  explicit ThreadTeam(unsigned size);
+  static constexpr unsigned kMaxSize = 256;
+
+  /// `requested` counts the calling thread, which takes part.
+  explicit ThreadTeam(unsigned requested);
   ~ThreadTeam();
 
   /// The parallel-for of the C interface; `team` is a `ThreadTeam`.

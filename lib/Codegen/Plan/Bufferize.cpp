@@ -199,6 +199,16 @@ LogicalResult Bufferizer::convertRegions(Operation *from, Operation *to) {
   return success();
 }
 
+/// Returns a memref without memory, for an operand that only bounds loops.
+static Value createShapeOnly(OpBuilder &b, Value tensor) {
+  Location loc = tensor.getLoc();
+  View view = View::whole(memref::AllocOp::create(
+      b, loc, MemRefType::get({0}, getElementTypeOrSelf(tensor))));
+  view.shape.assign(getShape(tensor));
+  view.strides.assign(view.shape.size(), 0);
+  return view.materialize(b, loc);
+}
+
 LogicalResult
 Bufferizer::convertDestinationStyle(DestinationStyleOpInterface op) {
   SmallVector<Value> operands;
@@ -212,6 +222,9 @@ Bufferizer::convertDestinationStyle(DestinationStyleOpInterface op) {
       operands.push_back(results.back().memref);
     } else if (!isTensor(value)) {
       operands.push_back(scalars.lookup(value));
+    } else if (auto generic = dyn_cast<linalg::GenericOp>(*op);
+               generic && !generic.payloadUsesValueFromOperand(&operand)) {
+      operands.push_back(createShapeOnly(b, value));
     } else {
       operands.push_back(isa<linalg::LinalgOp>(*op)
                              ? lookup(value).memref

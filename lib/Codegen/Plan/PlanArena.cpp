@@ -3,6 +3,9 @@
 #include "PassDetail.h"
 
 #include "qopt/Codegen/ArenaLayout.h"
+#include "qopt/Codegen/Target.h"
+
+#include "llvm/TargetParser/Triple.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_PLANARENAPASS
@@ -11,6 +14,8 @@ namespace mlir::qopt {
 
 using namespace mlir;
 using namespace mlir::qopt;
+
+constexpr int64_t kMaxArenaBytes = int64_t(16) << 30;
 
 static int64_t getBytes(MemRefType type) {
   return type.getNumElements() * getElementBytes(type.getElementType());
@@ -126,6 +131,14 @@ struct PlanArenaPass : qopt::impl::PlanArenaPassBase<PlanArenaPass> {
 
     // Never empty, since C has no arrays of size 0.
     int64_t arenaBytes = std::max<int64_t>(stateBytes + scratchBytes, 1);
+    auto target = kernel::TargetAttr::lookup(module);
+    if (arenaBytes > (target && getTriple(target).isArch32Bit()
+                          ? INT32_MAX
+                          : kMaxArenaBytes)) {
+      module.emitError("the model needs an arena of ")
+          << arenaBytes << " bytes, which is too large for its target";
+      return signalPassFailure();
+    }
     module->setAttr(kArenaBytesAttrName, b.getI64IntegerAttr(arenaBytes));
     module->setAttr(kStateBytesAttrName, b.getI64IntegerAttr(stateBytes));
   }

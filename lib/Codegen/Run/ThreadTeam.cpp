@@ -2,6 +2,7 @@
 
 #include "qopt/Codegen/ThreadTeam.h"
 
+#include <algorithm>
 #include <chrono>
 
 using mlir::qopt::ThreadTeam;
@@ -17,7 +18,8 @@ static unsigned awaitChange(const std::atomic<unsigned> &counter,
   return counter;
 }
 
-ThreadTeam::ThreadTeam(unsigned size) : size(std::max(size, 1u)) {
+ThreadTeam::ThreadTeam(unsigned requested)
+    : size(std::clamp(requested, 1u, kMaxSize)) {
   for (unsigned member = 1; member < size; ++member)
     workers.emplace_back(&ThreadTeam::work, this, member);
 }

@@ -2,6 +2,7 @@
 
 // These ops borrow the primitives and the proofs of the convolutions.
 
+#include "Conv/Emit/AffineForm.h"
 #include "Conv/Target/ConvTarget.h"
 #include "Emit/Lanes.h"
 
@@ -16,25 +17,6 @@ using namespace mlir;
 using namespace mlir::qopt;
 using conv::ConvTarget;
 using conv::KernelBuilder;
-
-static QuantizedMultiplier getMultiplier(qint::ScaleAttr scale) {
-  return {scale.getMultiplier(), scale.getShift()};
-}
-
-template <typename OpT>
-static std::optional<AffineAdd> findAffineForm(OpT op) {
-  double scale = std::ldexp(getMultiplier(op.getOutputScale()).toReal(),
-                            OpT::getHeadroom(8));
-  double lhs = getMultiplier(op.getLhsScale()).toReal() * scale;
-  double rhs = getMultiplier(op.getRhsScale()).toReal() * scale;
-  if (std::is_same_v<OpT, qint::SubOp>)
-    rhs = -rhs;
-  return searchAffineAdd(
-      [&](int32_t x, int32_t y) { return op.evaluate(x, y); }, lhs, rhs,
-      op.getOutputZeroPoint() - lhs * op.getLhsZeroPoint() -
-          rhs * op.getRhsZeroPoint(),
-      op.getMin(), op.getMax());
-}
 
 namespace {
 class CodeExpander {
@@ -66,13 +48,27 @@ private:
     auto [known, isNew] =
         sums.try_emplace({op->getName(), op->getAttrDictionary()});
     if (isNew)
-      known->second = findAffineForm(op);
+      known->second = conv::findAffineForm(op);
     if (!known->second)
       return nullptr;
-    auto [lhs, rhs, offset, shift] = *known->second;
-    Expr sum = b.expr(op.getLhs()).toInt(32) * lhs + offset;
-    sum = sum + b.expr(op.getRhs()).toInt(32) * rhs;
-    return (sum >> shift).saturate(8).clamp(op.getMin(), op.getMax());
+    Value sum = target.addCodes(
+        b, pad(b, op.getLhs()), pad(b, op.getRhs()), *known->second,
+        [&](Type type, int64_t number) { return b.constant(type, number); });
+    return finish(b, op, sum);
+  }
+
+  /// The primitives take at least one whole register of sums.
+  Value pad(KernelBuilder &b, Value codes) const {
+    return takeLanes(
+        b, codes,
+        std::max<int64_t>(llvm::PowerOf2Ceil(conv::getLanes(codes)),
+                          target.table.registerBytes / 4));
+  }
+
+  template <typename OpT>
+  static Value finish(KernelBuilder &b, OpT op, Value padded) {
+    return b.expr(takeLanes(b, padded, conv::getLanes(op)))
+        .clamp(op.getMin(), op.getMax());
   }
 
   Value expandProduct(KernelBuilder &b, qint::MulOp op);
@@ -86,7 +82,7 @@ private:
 
 Value CodeExpander::expandProduct(KernelBuilder &b, qint::MulOp op) {
   constexpr int32_t kReach = 255 * 255;
-  ChannelRescale channel{getMultiplier(op.getScale()),
+  ChannelRescale channel{conv::getMultiplier(op.getScale()),
                          op.getOutputZeroPoint(),
                          op.getMin(),
                          op.getMax(),
@@ -101,12 +97,8 @@ Value CodeExpander::expandProduct(KernelBuilder &b, qint::MulOp op) {
   if (!plan)
     return nullptr;
 
-  int64_t lanes = conv::getLanes(op);
-  int64_t padded = std::max<int64_t>(llvm::PowerOf2Ceil(lanes),
-                                     target.table.registerBytes / 4);
   auto center = [&](Value codes, int32_t zeroPoint) {
-    return (b.expr(takeLanes(b, codes, padded)).toInt(16) - zeroPoint)
-        .toInt(32);
+    return (b.expr(pad(b, codes)).toInt(16) - zeroPoint).toInt(32);
   };
   Expr lhs = center(op.getLhs(), op.getLhsZeroPoint());
   conv::RescaleOperands rescale;
@@ -118,8 +110,7 @@ Value CodeExpander::expandProduct(KernelBuilder &b, qint::MulOp op) {
   rescale.zeroPoint = b.constant(b.getI16Type(), channel.zeroPoint);
   rescale.isTwoSided = true;
   rescale.isUnsigned = false;
-  return b.expr(takeLanes(b, target.rescale(b, rescale), lanes))
-      .clamp(channel.min, channel.max);
+  return finish(b, op, target.rescale(b, rescale));
 }
 
 Value CodeExpander::expandDot(KernelBuilder &b, kernel::DotOp op) {

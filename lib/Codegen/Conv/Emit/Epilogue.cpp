@@ -2,6 +2,8 @@
 
 #include "Emit/Epilogue.h"
 
+#include "Emit/AffineForm.h"
+
 #include "qopt/Dialect/QInt/IR/QInt.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -12,24 +14,6 @@
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::conv;
-
-static std::optional<AffineAdd> searchAffineAdd(qint::AddOp add) {
-  if (!add.getType().isInteger(8) || !add.getLhs().getType().isInteger(8))
-    return std::nullopt;
-  auto toReal = [](qint::ScaleAttr scale) {
-    return QuantizedMultiplier{scale.getMultiplier(), scale.getShift()}
-        .toReal();
-  };
-  double scale =
-      std::ldexp(toReal(add.getOutputScale()), qint::AddOp::getHeadroom(8));
-  double lhs = toReal(add.getLhsScale()) * scale;
-  double rhs = toReal(add.getRhsScale()) * scale;
-  return searchAffineAdd(
-      [&](int32_t x, int32_t y) { return add.evaluate(x, y); }, lhs, rhs,
-      add.getOutputZeroPoint() - lhs * add.getLhsZeroPoint() -
-          rhs * add.getRhsZeroPoint(),
-      add.getMin(), add.getMax());
-}
 
 Epilogue::Epilogue(const Layer &layer, const ConvTarget &target,
                    const Stage &stage)
@@ -50,7 +34,7 @@ Epilogue::Epilogue(const Layer &layer, const ConvTarget &target,
   }
   for (linalg::GenericOp generic : layer.fused)
     for (auto add : generic.getBody()->getOps<qint::AddOp>())
-      if (std::optional<AffineAdd> affine = ::searchAffineAdd(add))
+      if (std::optional<AffineAdd> affine = findAffineForm(add))
         affineAdds[add] = *affine;
 }
 
