@@ -424,9 +424,22 @@ def fully_connected(g, x, name):
     weights, bias, type = weights_and_bias(g, x, [channels, depth], 0, as_input=g.chance(0.15))
     table = options("FullyConnected", fusedActivationFunction=fused(g), keepNumDims=keeps,
                     **bias_option(x))  # fmt: skip
-    return g.op(
-        name, [x, weights, bias if x.kind == "qi16" or g.chance(0.8) else None], type, table
-    )
+    return g.op(name, [x, weights, bias if g.chance(0.8) else None], type, table)
+
+
+@recipe("NARROW_BIAS", ("qi16",), ranks=(4,))
+def narrow_bias(g, x, name):
+    """Runs a 16x8 layer's recipe aside, and adds that layer with a 32-bit bias."""
+    name = g.pick("CONV_2D", "FULLY_CONNECTED")
+    type = (conv if name == "CONV_2D" else fully_connected)(g, x, name).type
+    op = g.ops.pop()
+    _, weights, bias = op.inputs
+    # TensorFlow's sums, and their left shift, must fit 32 bits.
+    require(bias and math.prod(weights.shape[1:]) < 200)
+    require(x.type.scale * np.max(weights.type.scale) < type.scale)
+    op.options.quantizedBiasType = schema.TensorType.INT32
+    bias = constant(bias.samples[0], replace(bias.type, dtype=np.int32))
+    return g.op(name, [x, weights, bias], type, op.options)
 
 
 @recipe("DYNAMIC_RANGE", ("f32",), ranks=(4,), stable=False)

@@ -208,13 +208,14 @@ def test_litert_rounds_fully_connected_in_floating_point(tmp_path):
     assert len(find_mismatches(g.ops, tmp_path, "host")) == 2
 
 
-def test_micro_multiplies_scales_in_double_precision(tmp_path):
+@pytest.mark.parametrize("runtime", ["litert", "micro"])
+def test_later_runtimes_multiply_scales_in_double_precision(runtime, tmp_path):
     g = Graph(0)
     x, y = (g.input(Type(np.int16, float(np.float32(s))), [20_000]) for s in (1e-3, 7e-4))
     type = Type(np.int16, float(np.float32(0.0213)))
     products = round_twice(centered(x) * centered(y), x.type.scale * y.type.scale / type.scale)
     g.op("MUL", [x, y], type, options("Mul"), expected=[finish(products, type)])
-    assert not find_mismatches(g.ops, tmp_path, "host", "--match=micro")
+    assert not find_mismatches(g.ops, tmp_path, "host", f"--match={runtime}")
     assert find_mismatches(g.ops, tmp_path, "host")
 
 

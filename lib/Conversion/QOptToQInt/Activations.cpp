@@ -22,6 +22,10 @@ struct Unary {
   bool hasWidth(unsigned width) const {
     return in.getWidth() == width && out.getWidth() == width;
   }
+  /// Returns the factor between the codes of `x` and of `slope * x`.
+  double getFactor(float slope = 1) const {
+    return getRatio(match, in.scale, slope, out.scale);
+  }
   Value map(TensorBuilder &b, function_ref<Expr(Expr)> ofCentered) const {
     return mapCodes(b, codes, out.type, [&](Expr code) {
       return out.finish(ofCentered(in.center(code)));
@@ -38,22 +42,19 @@ static Lowered lowerClamp(const Unary &f, TensorBuilder &b) {
   auto activation = dyn_cast<ActivationOpInterface>(f.op);
   Interval bounds =
       activation ? getBounds(activation.getActivationKind()) : Interval{0, 1};
-  return requantize(b, f.codes, f.in, f.out.within(bounds),
-                    f.in.scale / f.out.scale);
+  return requantize(b, f.codes, f.in, f.out.within(bounds), f.getFactor());
 }
 
 static Lowered lowerAbs(const Unary &f, TensorBuilder &b) {
-  qint::ScaleAttr scale =
-      getScale(b, f.match == Runtime::Micro ? double(f.in.scale) / f.out.scale
-                                            : f.in.scale / f.out.scale);
+  qint::ScaleAttr scale = getScale(b, f.getFactor());
   return f.map(b, [&](Expr x) { return x.abs().rescale(scale); });
 }
 
 static Lowered lowerLeakyRelu(const Unary &f, TensorBuilder &b) {
   float alpha = cast<LeakyReluOp>(f.op).getAlpha();
   int sign = f.match == Runtime::LiteRT && alpha < 0 ? -1 : 1;
-  qint::ScaleAttr above = getScale(b, f.in.scale / f.out.scale);
-  qint::ScaleAttr below = getScale(b, f.in.scale * alpha * sign / f.out.scale);
+  qint::ScaleAttr above = getScale(b, f.getFactor());
+  qint::ScaleAttr below = getScale(b, f.getFactor(alpha * sign));
   return f.map(b, [&](Expr x) {
     Expr negative = x.rescale(below) * sign;
     return x.rescale(above).where(x >= 0, negative);

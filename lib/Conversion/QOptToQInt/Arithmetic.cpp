@@ -81,23 +81,20 @@ static Lowered lowerAdditive(const Binary &f, TensorBuilder &b) {
                            getScale(b, fine / Codes::ofResult(f.op).scale));
 }
 
-/// Returns `x * y / z`, which TFLite Micro alone evaluates in `f64`.
-static qint::ScaleAttr getRatio(const Binary &f, Builder &b, float x, float y,
-                                float z) {
-  return getScale(b, f.match == Runtime::Micro ? double(x) * y / z : x * y / z);
-}
-
 static Lowered lowerMul(const Binary &f, TensorBuilder &b) {
   return f.create<qint::MulOp>(
-      b, getRatio(f, b, f.lhs.scale, f.rhs.scale, Codes::ofResult(f.op).scale));
+      b, getScale(b, getRatio(f.match, f.lhs.scale, f.rhs.scale,
+                              Codes::ofResult(f.op).scale)));
 }
 
 static Lowered lowerPRelu(const Binary &f, TensorBuilder &b) {
   if (f.lhs.getWidth() != 8)
     return failure();
   Codes out = Codes::ofResult(f.op);
-  qint::ScaleAttr above = getRatio(f, b, f.lhs.scale, 1, out.scale);
-  qint::ScaleAttr below = getRatio(f, b, f.lhs.scale, f.rhs.scale, out.scale);
+  qint::ScaleAttr above =
+      getScale(b, getRatio(f.match, f.lhs.scale, 1, out.scale));
+  qint::ScaleAttr below =
+      getScale(b, getRatio(f.match, f.lhs.scale, f.rhs.scale, out.scale));
   return f.map(b, [&](Expr x, Expr alpha) {
     Expr negative = (x * alpha).rescale(below);
     return out.finish(x.rescale(above).where(x >= 0, negative));

@@ -55,6 +55,12 @@ std::optional<int64_t> getQuantizedAxis(Value tensor);
 /// Rounds `real` to a scale. One above 2^30 becomes that, and still saturates.
 qint::ScaleAttr getScale(Builder &b, double real);
 
+/// Returns `x * y / z`, which TensorFlow evaluates in `f32`, and the other
+/// runtimes in `f64`.
+inline double getRatio(Runtime match, float x, float y, float z) {
+  return match == Runtime::TFLite ? x * y / z : double(x) * y / z;
+}
+
 /// Returns the signed form of the codes in a constant of `elementType`.
 DenseElementsAttr getSignedCodes(DenseElementsAttr codes, Type elementType);
 
@@ -86,7 +92,7 @@ void addArithmeticLowerings(Lowerings &lowerings, Runtime match);
 void addDynamicRangeLowerings(Lowerings &lowerings);
 void addIntegerLayerLowerings(Lowerings &lowerings, Runtime match);
 void addIntegerRecurrentLowerings(Lowerings &lowerings);
-void addIntegerReductionLowerings(Lowerings &lowerings);
+void addIntegerReductionLowerings(Lowerings &lowerings, Runtime match);
 
 } // namespace mlir::qopt
 

@@ -319,7 +319,7 @@ void qopt::populateQOptToQIntPatterns(TypeConverter &converter,
   addDynamicRangeLowerings(lowerings);
   addIntegerLayerLowerings(lowerings, match);
   addIntegerRecurrentLowerings(lowerings);
-  addIntegerReductionLowerings(lowerings);
+  addIntegerReductionLowerings(lowerings, match);
   lowerings.addFor<>(lowerOnCodes, Lowerings::General);
   lowerings.addFor<>(lowerInFloat, Lowerings::Last);
 }

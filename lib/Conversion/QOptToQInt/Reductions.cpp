@@ -81,7 +81,7 @@ static Lowered lowerProduct(ReduceProdOp op, ReduceProdOp::Adaptor adaptor,
   return b.map(product, [&](Exprs x) { return out.finish(rescale(x[0])); });
 }
 
-static Lowered lowerSoftmax(SoftmaxOp op, SoftmaxOp::Adaptor adaptor,
+static Lowered lowerSoftmax(SoftmaxOp op, Value input, Runtime match,
                             TensorBuilder &b) {
   if (!isIntegerOp(op) || !(op.getBeta() > 0))
     return failure();
@@ -96,9 +96,9 @@ static Lowered lowerSoftmax(SoftmaxOp op, SoftmaxOp::Adaptor adaptor,
     return failure();
   if (out.getWidth() < in.getWidth())
     return failure();
-  return Value(qint::SoftmaxOp::create(b, out.getTensorType(getShape(op)),
-                                       adaptor.getInput(),
-                                       getScale(b, factor)));
+  return Value(qint::SoftmaxOp::create(
+      b, out.getTensorType(getShape(op)), input, getScale(b, factor),
+      in.getWidth() == 16 && match == Runtime::Micro));
 }
 
 static Lowered lowerLogSoftmax(LogSoftmaxOp op, LogSoftmaxOp::Adaptor adaptor,
@@ -152,10 +152,13 @@ static Lowered lowerL2Normalization(L2NormalizationOp op,
   });
 }
 
-void qopt::addIntegerReductionLowerings(Lowerings &lowerings) {
+void qopt::addIntegerReductionLowerings(Lowerings &lowerings, Runtime match) {
   lowerings.addFor<SumOp, MeanOp>(lowerSum);
   lowerings.add(lowerProduct);
-  lowerings.add(lowerSoftmax);
+  lowerings.addFor<SoftmaxOp>(
+      [=](Operation *op, ValueRange operands, TensorBuilder &b) {
+        return lowerSoftmax(cast<SoftmaxOp>(op), operands[0], match, b);
+      });
   lowerings.add(lowerLogSoftmax);
   lowerings.add(lowerL2Normalization);
 }

@@ -203,10 +203,14 @@ static Value buildSoftmax8(TensorBuilder &b, qint::SoftmaxOp op, Value input,
 
 static Value buildSoftmax16(TensorBuilder &b, qint::SoftmaxOp op, Value input,
                             Value maxima) {
-  Value expPoints = b.table(sampleForInterpolation<double>(
-      [](double x) { return std::exp(x); }, -10, 0, 32768));
-  Value inversePoints = b.table(sampleForInterpolation<double>(
-      [](double x) { return 1 / (1 + x); }, 0, 1, 32768));
+  auto sample = [&](auto function, int low, int high) {
+    return b.table(
+        op.getFloatTables()
+            ? sampleForInterpolation<float>(function, low, high, 32768)
+            : sampleForInterpolation<double>(function, low, high, 32768));
+  };
+  Value expPoints = sample([](auto x) { return std::exp(x); }, -10, 0);
+  Value inversePoints = sample([](auto x) { return 1 / (1 + x); }, 0, 1);
   Value exps = b.map({input, maxima}, [&](Exprs x) {
     Expr logit = (x[0].toInt(32) - x[1].toInt(32)).rescale(op.getScale());
     return interpolate(b, expPoints, logit.clamp(-65535, 0) + 32767);

@@ -256,17 +256,17 @@ Value qopt::multiplyMatrices(TensorBuilder &b, BatchMatMulOp op, Value lhs,
 }
 
 /// Returns a constant of `width` bits with the shape of `like`.
-static Value createIntegers(TensorBuilder &b, Value like,
-                            ArrayRef<int64_t> values, unsigned width) {
-  auto create = [&]<typename T>() {
+static Value createIntegers(TensorBuilder &b, Value like, const auto &values,
+                            unsigned width) {
+  auto create = [&]<typename T>(T) {
     return b.constant(DenseElementsAttr::get(
         RankedTensorType::get(getShape(like), b.getIntegerType(width)),
         ArrayRef<T>(llvm::to_vector_of<T>(values))));
   };
-  return width == 8    ? create.operator()<int8_t>()
-         : width == 16 ? create.operator()<int16_t>()
-         : width == 32 ? create.operator()<int32_t>()
-                       : create.operator()<int64_t>();
+  return width == 8    ? create(int8_t())
+         : width == 16 ? create(int16_t())
+         : width == 32 ? create(int32_t())
+                       : create(int64_t());
 }
 
 Value qopt::subtractZeroPoints(TensorBuilder &b, Value weights,
@@ -283,7 +283,9 @@ Value qopt::subtractZeroPoints(TensorBuilder &b, Value weights,
       return x[0].toInt(2 * width) - x[1].toInt(2 * width);
     });
   }
-  SmallVector<int64_t> values = getIntegers(codes);
+  auto values = width == 8
+                    ? llvm::to_vector_of<int32_t>(codes.getValues<int8_t>())
+                    : llvm::to_vector_of<int32_t>(codes.getValues<int16_t>());
   size_t run = values.size() / zeroPoints.size();
   for (auto [index, value] : llvm::enumerate(values)) {
     value -= zeroPoints[index / run];

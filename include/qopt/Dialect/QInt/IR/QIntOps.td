@@ -354,13 +354,15 @@ def QInt_SoftmaxOp : QInt_Op<"softmax", [SameOperandsAndResultShape]> {
     min(max((E * r + 2^(30 - n)) >> (31 - n), 0), 32767)
     ```
 
-    `S` never wraps, so rows of any length are defined.
+    The tables are computed in `f64`, or with `float_tables` in `f32`, which
+    changes two points. `S` never wraps, so rows of any length are defined.
 
     Constraints:
 
     * (C1) The input has an axis, and the result is at least as wide.
   }];
-  let arguments = (ins QInt_CodeTensor:$input, QInt_ScaleAttr:$scale);
+  let arguments = (ins QInt_CodeTensor:$input, QInt_ScaleAttr:$scale,
+                       UnitAttr:$float_tables);
   let results = (outs QInt_CodeTensor:$result);
 }
 
