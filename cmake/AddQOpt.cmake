@@ -15,6 +15,17 @@ add_compile_options(-fPIC -ffp-contract=off -Wall -Wextra -Wno-unused-parameter
   $<$<BOOL:${QOPT_WERROR}>:-Werror>
   "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
+if(QOPT_BUILD_FUZZERS)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=vptr
+                      -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Installed files look beside themselves first. Unlike a RUNPATH, an RPATH also
+# serves the libraries that theirs need, which a wheel carries too.
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib ${LLVM_LIBRARY_DIR})
+add_link_options(LINKER:--disable-new-dtags)
+
 add_custom_target(qopt-headers)
 
 add_library(QOptPrecompiled OBJECT ${CMAKE_CURRENT_LIST_DIR}/Precompiled.cpp)
@@ -42,12 +53,35 @@ function(qopt_configure_target target)
   target_precompile_headers(${target} REUSE_FROM QOptPrecompiled)
 endfunction()
 
+# Lets other projects link `target` as QOpt::<name>, with its headers.
+function(qopt_publish_target target name)
+  add_library(QOpt::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  target_include_directories(${target} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(${target} SYSTEM INTERFACE
+    ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+endfunction()
+
+# Hides every symbol of a shared object but those that match the patterns.
+function(qopt_export_only target)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.exports)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${ARGN}; local: *; };\n")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+endfunction()
+
 # add_qopt_library(<name> <source>... [LINK_LIBS <library>...])
 function(add_qopt_library name)
   cmake_parse_arguments(ARG "" "" "LINK_LIBS" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   qopt_configure_target(${name})
   target_link_libraries(${name} PUBLIC ${ARG_LINK_LIBS} MLIR LLVM)
+  target_compile_features(${name} INTERFACE cxx_std_20)
+  string(REGEX REPLACE "^QOpt" "" public_name ${name})
+  qopt_publish_target(${name} ${public_name})
+  install(TARGETS ${name} EXPORT QOptLibraries)
   set_property(GLOBAL APPEND PROPERTY QOPT_LIBRARIES ${name})
 endfunction()
 
@@ -59,5 +93,7 @@ function(add_qopt_tool name)
   target_link_libraries(${name} PRIVATE ${ARG_LINK_LIBS})
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_executable(QOpt::${name} ALIAS ${name})
+  install(TARGETS ${name} EXPORT QOptTools)
   set_property(GLOBAL APPEND PROPERTY QOPT_TOOLS ${name})
 endfunction()

@@ -1,4 +1,8 @@
+add_subdirectory(CAPI)
 add_subdirectory(unit)
+if(QOPT_BUILD_FUZZERS)
+  add_subdirectory(fuzz)
+endif()
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 get_property(tools GLOBAL PROPERTY QOPT_TOOLS)

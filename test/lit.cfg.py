@@ -10,6 +10,7 @@ config.excludes = ["Inputs", "python", "unit"]
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.qopt_binary_dir, "test")
 config.substitutions.append(("%examples", os.path.join(config.qopt_source_dir, "examples")))
+config.substitutions.append(("%plugin", os.path.join(config.qopt_binary_dir, "lib/QOptPlugin.so")))
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(config.qopt_binary_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )

@@ -1,3 +1,5 @@
 add_subdirectory(qopt)
+add_subdirectory(qopt-lsp-server)
 add_subdirectory(qopt-opt)
+add_subdirectory(qopt-plugin)
 add_subdirectory(qopt-translate)

@@ -5,6 +5,7 @@
 #include "qopt/Accuracy/Improve.h"
 #include "qopt/Calibration/Calibrate.h"
 #include "qopt/Codegen/Passes.h"
+#include "qopt/Conversion/Tosa/Tosa.h"
 #include "qopt/Format/Samples.h"
 #include "qopt/Quantizer/Transforms.h"
 
@@ -43,6 +44,8 @@ struct MainPass : Generated {
       (void)emitFailure(module.getLoc(), rules.takeError());
       return this->signalPassFailure();
     }
+    if (failed(convertTosaToQOpt(module)))
+      return this->signalPassFailure();
     FailureOr<FuncOp> main = getMainFunction(module);
     if (failed(main) ||
         (!isQuantizedModel(*main) && failed(transform(*main, *rules))))

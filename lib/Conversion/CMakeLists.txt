@@ -1,4 +1,6 @@
 add_subdirectory(Utils)
 add_subdirectory(QOptToQInt)
 add_subdirectory(ToKernel)
+add_subdirectory(ToTosa)
+add_subdirectory(TosaToQOpt)
 add_subdirectory(QIntToArith)

@@ -3,6 +3,7 @@ add_qopt_library(QOptDriver
   Compile.cpp
   Driver.cpp
   Inspect.cpp
+  NamedOptions.cpp
   Quantize.cpp
   Run.cpp
 
@@ -10,4 +11,5 @@ add_qopt_library(QOptDriver
   QOptAccuracy
   QOptCodegen
   QOptData
-  QOptTFLite)
+  QOptTFLite
+  QOptToTosa)

@@ -3,12 +3,14 @@
 #include "qopt/Driver/Driver.h"
 
 #include "qopt/Codegen/Passes.h"
+#include "qopt/Conversion/Tosa/Tosa.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
 #include "qopt/Format/TFLite/TFLite.h"
 #include "qopt/Support/Output.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
@@ -20,6 +22,7 @@ std::unique_ptr<MLIRContext> qopt::createContext() {
   DialectRegistry registry;
   registry.insert<QOptDialect, quant::QuantDialect>();
   registerCodegenDialects(registry);
+  registerTosaDialects(registry);
   auto context = std::make_unique<MLIRContext>(registry);
   // An op's text may hold megabytes of weights.
   context->printOpOnDiagnostic(false);
@@ -45,18 +48,30 @@ OwningOpRef<ModuleOp> qopt::parseModel(MLIRContext *context,
     return importModel(file, context);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(file), SMLoc());
-  return parseSourceFile<ModuleOp>(sources, context);
+  OwningOpRef<ModuleOp> model = parseSourceFile<ModuleOp>(sources, context);
+  if (model && failed(convertTosaToQOpt(*model)))
+    return nullptr;
+  return model;
 }
 
 FailureOr<std::string> qopt::serializeModel(ModuleOp model, StringRef format) {
+  if (format == "tosa") {
+    OwningOpRef<ModuleOp> copy = model.clone();
+    PassManager passes(model.getContext());
+    passes.addPass(createConvertQOptToTosaPass());
+    if (failed(passes.run(*copy)))
+      return failure();
+    return serializeModel(*copy, "mlir");
+  }
   std::string bytes;
   llvm::raw_string_ostream os(bytes);
   if (format == "mlir")
     model->print(os, OpPrintingFlags().assumeVerified());
   else if (format != "tflite" && format != "circle")
-    return report(model.getContext(),
-                  "'" + format +
-                      "' is not a model format; use tflite, circle or mlir");
+    return report(
+        model.getContext(),
+        "'" + format +
+            "' is not a model format; use tflite, circle, mlir or tosa");
   else if (failed(exportModel(model,
                               format == "circle" ? ModelFormat::Circle
                                                  : ModelFormat::TFLite,
@@ -65,9 +80,15 @@ FailureOr<std::string> qopt::serializeModel(ModuleOp model, StringRef format) {
   return bytes;
 }
 
+std::string qopt::getModelFormat(StringRef path) {
+  if (path.ends_with_insensitive(".tosa.mlir"))
+    return "tosa";
+  return path == "-" ? "mlir"
+                     : llvm::sys::path::extension(path).substr(1).lower();
+}
+
 LogicalResult qopt::saveModel(ModuleOp model, StringRef path) {
-  FailureOr<std::string> bytes =
-      serializeModel(model, llvm::sys::path::extension(path).substr(1).lower());
+  FailureOr<std::string> bytes = serializeModel(model, getModelFormat(path));
   if (failed(bytes))
     return failure();
   return report(model.getContext(), writeFiles({{path.str(), *bytes}}));

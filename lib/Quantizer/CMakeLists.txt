@@ -15,4 +15,4 @@ add_qopt_library(QOptQuantizer
   Training.cpp
   Verify.cpp
   Weights.cpp
-  LINK_LIBS QOptDialect QOptNumerics QOptSupport)
+  LINK_LIBS QOptDialect QOptNumerics QOptSupport QOptTosaToQOpt)

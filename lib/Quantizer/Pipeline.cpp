@@ -2,6 +2,7 @@
 
 #include "qopt/Quantizer/Pipeline.h"
 
+#include "qopt/Conversion/Tosa/Tosa.h"
 #include "qopt/Quantizer/Transforms.h"
 
 using namespace mlir;
@@ -34,6 +35,8 @@ static llvm::Error configure(const MinMaxOptions &options, Scheme &scheme,
 }
 
 FailureOr<Pipeline> Pipeline::create(ModuleOp module, MinMaxOptions options) {
+  if (failed(convertTosaToQOpt(module)))
+    return failure();
   Pipeline pipeline;
   if (llvm::Error error = configure(options, pipeline.scheme, pipeline.config))
     return emitFailure(module.getLoc(), std::move(error));

@@ -6,6 +6,7 @@
 #include "qopt/Codegen/Conv/Passes.h"
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Conversion/Tosa/Tosa.h"
 #include "qopt/Dialect/Kernel/IR/Kernel.h"
 #include "qopt/Dialect/Kernel/Transforms/Passes.h"
 #include "qopt/Dialect/QInt/IR/QIntDialect.h"
@@ -29,6 +30,7 @@ void qopt::registerAllDialects(DialectRegistry &registry) {
   registry.insert<qint::QIntDialect>();
   registry.insert<QOptDialect>();
   registerCodegenDialects(registry);
+  registerTosaDialects(registry);
 }
 
 void qopt::registerAllPasses() {
@@ -37,6 +39,7 @@ void qopt::registerAllPasses() {
   registerAccuracyPasses();
   registerQOptShapePasses();
   registerQOptTFLitePasses();
+  registerQOptTosaPasses();
   registerQOptConversionPasses();
   qint::registerQIntPasses();
   kernel::registerKernelPasses();

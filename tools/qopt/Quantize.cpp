@@ -135,10 +135,8 @@ struct QuantizeCommand : Command {
       : Command("quantize", "Quantize a model, and print its error") {}
 
   LogicalResult run(MLIRContext *context) override {
-    std::string format =
-        output == "-" ? "mlir"
-                      : llvm::sys::path::extension(output).substr(1).lower();
-    if (!llvm::is_contained({"tflite", "circle", "mlir"}, format))
+    std::string format = getModelFormat(output);
+    if (!llvm::is_contained({"tflite", "circle", "mlir", "tosa"}, format))
       return report(context, "the output '" + output +
                                  "' must end in .tflite, .circle or .mlir");
     OwningOpRef<ModuleOp> model = loadModel(context, path);

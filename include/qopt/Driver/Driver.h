@@ -17,7 +17,8 @@ namespace mlir::qopt {
 /// Returns a context that knows every dialect that a model may hold.
 std::unique_ptr<MLIRContext> createContext();
 
-/// Reads a `.tflite`, `.circle` or `.mlir` file. Returns null on failure.
+/// Reads a `.tflite`, `.circle` or `.mlir` file, which may hold float TOSA.
+/// Returns null on failure.
 OwningOpRef<ModuleOp> loadModel(MLIRContext *context, StringRef path);
 
 /// Reads a model of any of those formats from memory. MLIR text must be
@@ -25,10 +26,14 @@ OwningOpRef<ModuleOp> loadModel(MLIRContext *context, StringRef path);
 OwningOpRef<ModuleOp> parseModel(MLIRContext *context,
                                  llvm::MemoryBufferRef file);
 
-/// Returns the bytes of a file in `format`: "tflite", "circle" or "mlir".
+/// Returns the bytes of a file in `format`: "tflite", "circle", "mlir" or
+/// "tosa".
 FailureOr<std::string> serializeModel(ModuleOp model, StringRef format);
 
-/// Writes `model` in the format that the extension of `path` names.
+/// Returns the format that the end of `path` names; "tosa" for `.tosa.mlir`.
+std::string getModelFormat(StringRef path);
+
+/// Writes `model` in the format that `path` names.
 LogicalResult saveModel(ModuleOp model, StringRef path);
 
 /// Reports `error`, if it is one, as a diagnostic.

@@ -249,8 +249,9 @@ static LogicalResult checkStructure(ModuleOp module) {
             bool isPlaced =
                 isa<ModuleOp>(op->getParentOp() ? op->getParentOp() : op) ==
                 (op == module || isa<VariableOp>(op));
-            if (isPlaced && (op == module || isa<func::ReturnOp>(op) ||
-                             isa_and_present<QOptDialect>(op->getDialect())))
+            if (isPlaced && !isa<ErfOp>(op) &&
+                (op == module || isa<func::ReturnOp>(op) ||
+                 isa_and_present<QOptDialect>(op->getDialect())))
               return success();
             return op->emitOpError("has no place in a model file");
           })

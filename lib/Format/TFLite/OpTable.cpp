@@ -325,7 +325,31 @@ StringRef qopt::getBuiltinName(Operation *op) {
   return builtin->code == Custom ? kDetectionCode : builtin->name;
 }
 
-llvm::json::Array qopt::describeBuiltins() {
+/// Adds to `row` how the op named `mnemonic` quantizes.
+static void describeRule(MLIRContext *context, StringRef mnemonic,
+                         llvm::json::Object &row) {
+  static constexpr StringLiteral kKinds[] = {
+      "its range", "a predefined value", "an integer scale", "its operands"};
+  if (mnemonic.empty())
+    return;
+  OwningOpRef<Operation *> op = Operation::create(
+      OperationState(UnknownLoc::get(context), ("qopt." + mnemonic).str()));
+  auto quantizable = dyn_cast<QParamOpInterface>(*op);
+  if (!quantizable)
+    return;
+  QParamRule rule = quantizable.getQParamRule();
+  llvm::json::Array kernels;
+  for (auto [type, name] : {std::pair(KernelTypes::UInt8, "uint8"),
+                            {KernelTypes::Int8, "int8"},
+                            {KernelTypes::Int16, "int16"}})
+    if (rule.hasKernel(type))
+      kernels.push_back(name);
+  row["rule"] = kKinds[llvm::to_underlying(rule.kind)];
+  row["kernels"] = std::move(kernels);
+}
+
+llvm::json::Array qopt::describeBuiltins(MLIRContext *context) {
+  context->loadDialect<QOptDialect>();
   llvm::json::Array rows;
   for (const Builtin &builtin : getBuiltins()) {
     llvm::json::Array fields;
@@ -342,6 +366,7 @@ llvm::json::Array qopt::describeBuiltins() {
         {"tag", builtin.options.tag},
         {"fields", std::move(fields)},
         {"versions", {builtin.versions.int8, builtin.versions.int16}}});
+    describeRule(context, builtin.op, *rows.back().getAsObject());
   }
   for (auto [code, name] : kUnsupported)
     rows.push_back(llvm::json::Object{{"name", name}, {"code", code}});

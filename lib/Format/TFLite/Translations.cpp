@@ -41,8 +41,8 @@ void qopt::registerModelTranslations() {
                                 exportAs(ModelFormat::Circle), addDialects);
   TranslateFromMLIRRegistration(
       "list-builtins", "Write the table of TFLite and Circle operators as JSON",
-      [](Operation *, raw_ostream &out) {
-        out << llvm::json::Value(describeBuiltins()) << '\n';
+      [](Operation *op, raw_ostream &out) {
+        out << llvm::json::Value(describeBuiltins(op->getContext())) << '\n';
         return success();
       });
 }

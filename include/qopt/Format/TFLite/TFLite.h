@@ -43,7 +43,7 @@ StringRef getBuiltinName(Operation *op);
 
 /// Returns the table of operators as data, for the manual and for tests against
 /// the published schemas.
-llvm::json::Array describeBuiltins();
+llvm::json::Array describeBuiltins(MLIRContext *context);
 
 /// Registers `--import-tflite`, `--export-tflite` and their Circle twins.
 void registerModelTranslations();

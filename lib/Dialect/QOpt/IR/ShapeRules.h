@@ -14,7 +14,9 @@ inline bool isKnown(int64_t extent) { return extent != kDynamic; }
 inline bool agree(int64_t lhs, int64_t rhs) {
   return lhs == rhs || !isKnown(lhs) || !isKnown(rhs);
 }
-inline int64_t getRank(Value value) { return getTensorType(value).getRank(); }
+static inline int64_t getRank(Value value) {
+  return getTensorType(value).getRank();
+}
 
 /// Arithmetic on extents, in which a dynamic one spreads and none overflows.
 int64_t addExtents(int64_t lhs, int64_t rhs);

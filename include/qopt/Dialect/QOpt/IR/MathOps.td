@@ -33,6 +33,8 @@ def QOpt_LogOp : QOpt_UnaryOp<"log", "Natural logarithm", "log(x)",
   [Quant_MinMax<"Signed">]>;
 def QOpt_SinOp : QOpt_UnaryOp<"sin", "Sine", "sin(x)">;
 def QOpt_CosOp : QOpt_UnaryOp<"cos", "Cosine", "cos(x)">;
+def QOpt_ErfOp : QOpt_UnaryOp<"erf", "Error function, which only TOSA has",
+  "x.like(1) - erfc(x)", [Quant_MinMax<"None">]>;
 def QOpt_FloorOp : QOpt_UnaryOp<"floor", "Round down", "floor(x)",
   [Quant_IntegerScale<>, Quant_Monotone<"std::floor">]>;
 def QOpt_CeilOp : QOpt_UnaryOp<"ceil", "Round up", "ceil(x)",

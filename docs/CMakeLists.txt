@@ -1,0 +1,32 @@
+# The reference pages, generated from ODS into docs/ of the build tree.
+
+set(include ${PROJECT_SOURCE_DIR}/include/qopt)
+
+# qopt_add_reference(<page> <flags> <source>...)
+function(qopt_add_reference page flags)
+  set(LLVM_TARGET_DEFINITIONS ${ARGN})
+  if(ARGC GREATER 3)
+    list(TRANSFORM ARGN REPLACE "^(.+)$" "include \"\\1\"\n" OUTPUT_VARIABLE lines)
+    string(JOIN "" text ${lines})
+    set(LLVM_TARGET_DEFINITIONS ${CMAKE_CURRENT_BINARY_DIR}/${page}.td)
+    file(CONFIGURE OUTPUT ${LLVM_TARGET_DEFINITIONS} CONTENT "${text}")
+  endif()
+  tablegen(MLIR ${page}.md ${flags})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page}.md TYPE DOC)
+  set(TABLEGEN_OUTPUT ${TABLEGEN_OUTPUT} PARENT_SCOPE)
+endfunction()
+
+foreach(dialect QOpt QInt Kernel)
+  string(TOLOWER ${dialect} name)
+  file(GLOB sources ${include}/Dialect/${dialect}/IR/*Ops.td)
+  qopt_add_reference(${name}-ops "-gen-dialect-doc;-dialect=${name}" ${sources})
+endforeach()
+
+foreach(page OpInterfaces QuantInterfaces)
+  qopt_add_reference(${page} -gen-op-interface-docs ${include}/Dialect/QOpt/IR/${page}.td)
+endforeach()
+
+file(GLOB_RECURSE sources ${include}/Passes.td)
+qopt_add_reference(passes -gen-pass-doc ${sources})
+
+add_custom_target(qopt-docs ALL DEPENDS ${TABLEGEN_OUTPUT})

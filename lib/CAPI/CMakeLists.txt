@@ -1,0 +1,7 @@
+add_library(QOptCAPI SHARED QOpt.cpp)
+qopt_configure_target(QOptCAPI)
+qopt_publish_target(QOptCAPI CAPI)
+target_link_libraries(QOptCAPI PRIVATE QOptRegistration)
+qopt_export_only(QOptCAPI "qopt*" "mlirGetDialectHandle__*")
+set_target_properties(QOptCAPI PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+install(TARGETS QOptCAPI EXPORT QOptCAPI)

@@ -1,0 +1,1 @@
+add_qopt_library(QOptTosaToQOpt Layers.cpp TosaToQOpt.cpp LINK_LIBS QOptDialect)

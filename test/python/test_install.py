@@ -1,0 +1,86 @@
+"""Other projects, built against an installed qopt that has been moved."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+import tools
+
+BUILD = tools.BIN.parent
+COMPILERS = ["-GNinja", "-DCMAKE_C_COMPILER=clang-22", "-DCMAKE_CXX_COMPILER=clang++-22",
+             "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld"]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    tools.run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    yield (folder / "first").rename(folder / "moved here")
+    shutil.rmtree(folder)
+
+
+def build_and_test(example, prefix, folder, *flags):
+    source = tools.ROOT / "examples" / example
+    tools.run("cmake", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *COMPILERS, *flags)
+    tools.run("cmake", "--build", folder, "-j2")
+    tools.run("ctest", "--test-dir", folder, "--output-on-failure", "--no-tests=error")
+
+
+@pytest.mark.parametrize("example", ["c-project", "c-api"])
+def test_c_example(example, prefix, tmp_path):
+    build_and_test(example, prefix, tmp_path)
+
+
+def test_cross_build(prefix, tmp_path):
+    build_and_test(
+        "c-project", prefix, tmp_path, "-DCMAKE_SYSTEM_NAME=Linux",
+        "-DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu", "-DCMAKE_C_FLAGS=-static",
+        "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64",
+    )  # fmt: skip
+
+
+def test_another_dialect(prefix, tmp_path):
+    build_and_test("out-of-tree", prefix, tmp_path)
+    link = tools.run("ninja", "-C", tmp_path, "-t", "commands", "acme-opt").stdout.splitlines()[-1]
+    assert "QOptQuantizer" in link and "Codegen" not in link and "lldELF" not in link
+
+
+def test_package_names_no_path_of_the_build(prefix):
+    assert (prefix / "include/qopt/Dialect/QOpt/IR/QuantInterfaces.td").exists()
+    for file in prefix.rglob("*.cmake"):
+        assert str(tools.ROOT) not in file.read_text(), file
+
+
+def test_as_a_subdirectory(tmp_path):
+    """Configures only: building would compile all of qopt again."""
+    (tmp_path / "main.cpp").write_text("int main() {}")
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(Outer LANGUAGES C CXX)
+        add_subdirectory("{tools.ROOT}" qopt EXCLUDE_FROM_ALL)
+        qopt_add_model(net MODEL "{tools.ROOT}/examples/fashion-mnist/classifier.tflite")
+        add_executable(outer main.cpp)
+        target_link_libraries(outer PRIVATE QOpt::Quantizer net)""")
+    tools.run("cmake", tmp_path, "-B", tmp_path / "build", *COMPILERS)
+    commands = tools.run("ninja", "-C", tmp_path / "build", "-t", "commands", "outer").stdout
+    compile = next(line for line in commands.splitlines() if line.endswith("/main.cpp"))
+    assert f"{tools.ROOT}/include" in compile and "-Wall" not in compile
+    assert "bin/qopt compile" in commands
+
+
+def test_contents_of_the_wheel(tmp_path):
+    """They run from any folder, on the libraries that they carry."""
+    tools.run("cmake", "--install", BUILD, "--component", "wheel", "--prefix", tmp_path)
+    package = tmp_path / "qopt"
+    for program in (*package.glob("*.so"), *(package / "bin").iterdir()):
+        found = [line.split()[2] for line in tools.run("ldd", program).stdout.splitlines()
+                 if "=>" in line and str(package) not in line]  # fmt: skip
+        assert {os.path.basename(path).split(".")[0] for path in found} <= {
+            "libc", "libdl", "libgcc_s", "libm", "libpthread", "librt", "libstdc++",
+        }  # fmt: skip
+    script = "import qopt, qopt._tools; print(qopt.__file__, flush=True); qopt._tools.qopt()"
+    output = tools.run(sys.executable, "-c", script, "--version", cwd=tmp_path).stdout
+    assert str(package) in output and "LLVM 22" in output
+    shutil.rmtree(package)

@@ -1,0 +1,1 @@
+add_qopt_tool(qopt-lsp-server qopt-lsp-server.cpp LINK_LIBS QOptRegistration)
