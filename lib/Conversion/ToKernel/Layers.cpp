@@ -135,11 +135,22 @@ Value qopt::pool(TensorBuilder &b, Value image, ArrayRef<int64_t> window,
                  const Sliding &sliding, ArrayRef<int64_t> shape,
                  Expr::Operand border, Reduction reduction,
                  TensorBuilder::Body body) {
+  // A window may be far larger than the image, and most of it never inside.
+  Sliding trimmed = sliding;
+  Shape taps;
+  for (int axis : {0, 1}) {
+    int64_t &offset = trimmed.offsets[axis];
+    int64_t end = std::min(window[axis], offset + getShape(image)[axis + 1]);
+    int64_t skipped = std::max<int64_t>(
+        offset - (shape[axis + 1] - 1) * sliding.strides[axis], 0);
+    offset -= skipped;
+    taps.push_back(end - skipped);
+  }
   auto d = b.loops(6);
   TensorBuilder::Access cells{
-      sliding.pad(b, image, window, shape, border),
-      {d[0], sliding.index(0, d[1], d[4]), sliding.index(1, d[2], d[5]), d[3]}};
-  return b.contract(shape, window, cells, reduction, body);
+      trimmed.pad(b, image, taps, shape, border),
+      {d[0], trimmed.index(0, d[1], d[4]), trimmed.index(1, d[2], d[5]), d[3]}};
+  return b.contract(shape, taps, cells, reduction, body);
 }
 
 Value qopt::mapWithCounts(TensorBuilder &b, Value sums, Value image,

@@ -152,12 +152,14 @@ static Value lowerTransposed(TensorBuilder &b, TransposeConvOp op,
                              Convolution conv,
                              function_ref<Value(const Convolution &)> emit) {
   Shape result = conv.shape, taps, excess, skipped;
-  ArrayRef<int64_t> strides = op.getStrides();
+  Shape strides(op.getStrides());
   int64_t channels = result[3], depth = getShape(conv.input)[3];
   for (int axis : {0, 1}) {
-    int64_t size = getShape(conv.weights)[axis + 1], stride = strides[axis];
+    int64_t size = getShape(conv.weights)[axis + 1], &stride = strides[axis];
     int64_t pad = WindowAxis{op.getPadding(), size, stride}.getPaddingBefore(
         result[axis + 1]);
+    // With any longer stride, only the first row reaches the result.
+    stride = std::min(stride, result[axis + 1] + pad);
     taps.push_back(llvm::divideCeilSigned(size, stride));
     excess.push_back(taps[axis] * stride - size);
     skipped.push_back(pad % stride);
