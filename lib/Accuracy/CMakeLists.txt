@@ -14,6 +14,7 @@ add_qopt_library(QOptAccuracy
   Experiment.cpp
   Fields.cpp
   LayerFit.cpp
+  Metrics.cpp
   Passes.cpp
   Patches.cpp
   Print.cpp

@@ -110,7 +110,7 @@ void qopt::addFaintProbes(func::FuncOp function, Workbench &bench) {
                                   RmsNormOp, RsqrtOp>))
     return;
   // They alternate between the samples to fit to and the held-out ones.
-  constexpr float kGains[] = {0x1p-4f, 0x1p-9f, 0};
+  constexpr float kGains[] = {0x1p-4f, 0x1p-9f, 0x1p-14f, 0};
   for (auto [index, gain] : llvm::enumerate(kGains)) {
     for (bool isHeldOut : {false, true}) {
       std::vector<size_t> part = splitSamples(bench, isHeldOut);

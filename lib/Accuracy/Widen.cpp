@@ -21,6 +21,9 @@ using namespace mlir::qopt;
 static constexpr double kMargin = 0.5, kMarginOnceWide = 3;
 /// If simulation misses the goal by this many dB, 8 bits alone are not tried.
 static constexpr double kHopeless = 8;
+/// A model that fragile also errs far more on unseen data, so each further dB
+/// of the miss adds to the margin, up to a limit.
+static constexpr double kMarginPerMiss = 1, kMaxMargin = 12;
 static constexpr int kMaxRounds = 5;
 
 static int getRank(Precision precision) {
@@ -58,9 +61,9 @@ private:
   using Precisions = std::vector<Precision>;
 
   /// Returns by how many dB the errors miss the goal.
-  double getDeficit(const FieldErrors &errors, double margin) const {
+  double getDeficit(const FieldErrors &errors, double above) const {
     return goal.errorRatio ? -2 * toDecibels(maxError, errors.absolute)
-                           : goal.minSqnr + margin - errors.getWorstSqnr();
+                           : goal.minSqnr + above - errors.getWorstSqnr();
   }
   double getCost(size_t step, Precision precision) const {
     return stepper.estimateWork(stepper.getSteps()[step]) *
@@ -88,7 +91,7 @@ private:
   const WideningGoal &goal;
   DenseMap<Operation *, size_t> stepOf;
   Precisions start;
-  double maxError = 0;
+  double maxError = 0, margin = kMarginOnceWide;
   std::vector<Source> sources;
   std::vector<ChannelMoments> moments;
   std::map<std::pair<size_t, unsigned>, std::vector<float>> weightNoise;
@@ -201,7 +204,7 @@ LogicalResult Widener::findSources(const FieldErrors &overall) {
   // Fields far better than the worst have no say.
   std::vector<double> total = getRelativeNoise(overall);
   double threshold =
-      std::min(std::pow(10, -(goal.minSqnr + 2 * kMarginOnceWide) / 10),
+      std::min(std::pow(10, -(goal.minSqnr + margin + kMarginOnceWide) / 10),
                *llvm::max_element(total) / 2);
   auto weigh = [&](ArrayRef<double> noise) {
     double sum = 0;
@@ -318,7 +321,7 @@ FailureOr<Widener::Precisions> Widener::search(ArrayRef<Move> moves,
     FailureOr<FieldErrors> errors =
         hasFailed ? FailureOr<FieldErrors>() : simulate(precisions);
     hasFailed = failed(errors);
-    return hasFailed || getDeficit(*errors, kMarginOnceWide) + offset <= 0;
+    return hasFailed || getDeficit(*errors, margin) + offset <= 0;
   };
   size_t count = *llvm::partition_point(
       llvm::seq<size_t>(0, moves.size()), [&](size_t length) {
@@ -337,7 +340,7 @@ FailureOr<Widener::Precisions> Widener::search(ArrayRef<Move> moves,
            std::pair(getCost(b, chosen[b]), a);
   });
   widened.resize(experiment.afford(experiment.heldOut.size(), 4,
-                                   std::min<size_t>(widened.size(), 64)));
+                                   std::min<size_t>(widened.size(), 32)));
   for (size_t step : widened) {
     Precision kept = std::exchange(chosen[step], start[step]);
     if (!suffices(chosen))
@@ -381,6 +384,11 @@ FailureOr<double> Widener::run() {
         std::clamp(getDeficit(*real, 0) - getDeficit(*simulated, 0), -3., 3.);
   }
 
+  // The miss counts against the usual goal, not against a stricter one.
+  double miss = std::min(goal.minSqnr, WideningGoal().minSqnr) -
+                simulated->getWorstSqnr();
+  margin = std::clamp(margin + kMarginPerMiss * (miss - kHopeless), margin,
+                      kMaxMargin);
   if (failed(assign(start)) || failed(findSources(*simulated)))
     return failure();
   std::vector<Move> moves = orderMoves();
@@ -392,7 +400,7 @@ FailureOr<double> Widener::run() {
     FailureOr<FieldErrors> real = build(*chosen);
     if (failed(real))
       return failure();
-    double deficit = getDeficit(*real, kMarginOnceWide - 1);
+    double deficit = getDeficit(*real, margin - std::max(1.0, margin / 4));
     if (deficit <= 0 || *chosen == follow(moves))
       return getCost(*chosen) / getCost(start);
     offset += (deficit + 1) * round;
