@@ -1,7 +1,7 @@
 """Runs clang-tidy on the C++ sources of a finished build, or on those under the given paths.
 
-Most of clang-tidy's time goes into MLIR's headers, so files are checked in groups, each as one
-translation unit. Files that use the same local name go into different groups.
+Most of clang-tidy's time goes into MLIR's headers, so the files of a folder are checked as one
+translation unit. Files that use the same local name go into different ones.
 """
 
 import json
@@ -33,7 +33,8 @@ def partition(sources: list[Path], command: tuple[str, ...]) -> list[list[Path]]
     """Splits `sources` into groups that compile."""
     if len(sources) == 1:
         return [sources]
-    status, errors = run_on_group(sources, [*command, "-fsyntax-only", "-w", "-ferror-limit=0"], [])
+    check = [*command, "-fsyntax-only", "-fno-spell-checking", "-ferror-limit=100", "-w"]
+    status, errors = run_on_group(sources, check, [])
     if status == 0:
         return [sources]
     blamed = set(re.findall(r"^(.+?):\d+:\d+: error", errors, re.MULTILINE))
@@ -52,15 +53,14 @@ def tidy(sources: list[Path], command: tuple[str, ...]) -> str:
 
 def main() -> int:
     wanted = [Path(path).resolve() for path in sys.argv[1:]] or [ROOT]
-    groups: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
+    groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source = Path(entry["file"])
         if source.suffix != ".cpp" or source.is_relative_to(BUILD):
             continue
         if any(source.is_relative_to(path) for path in wanted):
             words = shlex.split(entry["command"])
-            layer = "/".join(source.parent.relative_to(ROOT).parts[:2])
-            groups[layer, tuple(words[: words.index("-o")])].append(source)
+            groups[source.parent, tuple(words[: words.index("-o")])].append(source)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         findings = "".join(pool.map(tidy, groups.values(), [command for _, command in groups]))

@@ -223,7 +223,7 @@ searchFloatBits(const Staircase &stairs) {
     auto whole = static_cast<int64_t>((*offset * slope - offsets.low) >> bits);
     return verify({static_cast<int32_t>(kBinadeBits - kBinade + *offset),
                    bit_cast<int32_t>(std::ldexp(float(slope), -bits)),
-                   bit_cast<int32_t>(float(kBinade + kBinade / 2 - whole))});
+                   bit_cast<int32_t>(float(kBinade + (kBinade >> 1) - whole))});
   };
   return searchSlopes(roundSlope(rescale, bits), 1, 1 << 24, attempt);
 }
