@@ -13,6 +13,8 @@ struct Storage {
   Value tensor;
   /// The distance between two images of a batch.
   int64_t imageBytes = 0;
+  /// The byte from which addresses count.
+  int64_t origin = 0;
 };
 
 struct Address {

@@ -10,8 +10,10 @@ add_qopt_library(QOptConv
   Emit/DepthwiseStage.cpp
   Emit/Epilogue.cpp
   Emit/KernelBuilder.cpp
+  Emit/MatrixVectorStage.cpp
   Emit/PlanarStage.cpp
   Emit/RecordTable.cpp
+  Emit/Sharing.cpp
   Emit/Stage.cpp
   Emit/SumStage.cpp
   Emit/TapPacking.cpp

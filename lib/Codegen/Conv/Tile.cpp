@@ -1,5 +1,6 @@
 //===- Tile.cpp - Replace scheduled convolutions by calls -----------------===//
 
+#include "Emit/Sharing.h"
 #include "Plan/Chain.h"
 
 #include "qopt/Codegen/Conv/Passes.h"
@@ -68,11 +69,11 @@ std::vector<Band> ChainEmitter::scheduleBands() {
   chain.sizeBuffers();
   for (size_t stage = chain.begin; stage < chain.end; ++stage)
     getStage(stage).prepare(std::max<int64_t>(chain.getMostRows(stage), 1));
-  std::vector<Band> bands;
-  for (ArrayRef<Chain::Step> steps : chain.bands) {
-    Band &calls = bands.emplace_back();
+  std::vector<std::vector<Call>> stepCalls;
+  for (ArrayRef<Chain::Step> steps : chain.bands)
     for (const Chain::Step &step : steps) {
       Stage &stage = getStage(step.stage);
+      std::vector<Call> &calls = stepCalls.emplace_back();
       if (step.kept) {
         if (step.kept->size())
           calls.push_back(
@@ -81,6 +82,14 @@ std::vector<Band> ChainEmitter::scheduleBands() {
       }
       stage.schedule(step.rows, calls);
     }
+
+  // Only now do the records have their final size.
+  std::vector<Band> bands;
+  auto calls = stepCalls.begin();
+  for (ArrayRef<Chain::Step> steps : chain.bands) {
+    Band &band = bands.emplace_back();
+    for (const Chain::Step &step : steps)
+      shareCalls(library, getStage(step.stage).loc, *calls++, band);
   }
   return bands;
 }
@@ -162,7 +171,7 @@ void ChainEmitter::emitBands(KernelBuilder &b, ArrayRef<Band> bands,
           arguments.push_back(
               b.advance(bases[positions.at(address.storage)],
                         b.expr(iteration) * (moves ? (*moves)[pointer++] : 0) +
-                            address.offset));
+                            (address.storage->origin + address.offset)));
         for (int64_t number : call.counts)
           arguments.push_back(b.index(number));
         func::CallOp::create(b, call.kernel, arguments);

@@ -2,6 +2,8 @@
 
 #include "PassDetail.h"
 
+#include "qopt/Codegen/Conv/Passes.h"
+
 #include "qopt/Codegen/Interface.h"
 #include "qopt/Codegen/Target.h"
 
@@ -37,7 +39,8 @@ namespace {
 class EntryBuilder {
 public:
   explicit EntryBuilder(ModuleOp module)
-      : module(module), b(module.getLoc(), module.getContext()),
+      : module(module), symbols(module),
+        b(module.getLoc(), module.getContext()),
         pointer(b.getType<LLVM::LLVMPointerType>()) {}
 
   void addDispatchers();
@@ -48,6 +51,7 @@ private:
   func::FuncOp createFunction(const Twine &name, TypeRange arguments,
                               TypeRange results = {});
   func::FuncOp createDispatcher(func::FuncOp kernel, int64_t count);
+  void dispatchSharedCalls(func::FuncOp caller);
   void splitIntoParts(func::FuncOp function);
   Value checkVectorLength();
   void returnStatus(Value status = nullptr);
@@ -59,6 +63,7 @@ private:
   }
 
   ModuleOp module;
+  SymbolTable symbols;
   ImplicitLocOpBuilder b;
   Type pointer;
   DenseMap<StringRef, func::FuncOp> dispatchers;
@@ -139,6 +144,28 @@ func::FuncOp EntryBuilder::createDispatcher(func::FuncOp kernel,
   return dispatcher;
 }
 
+/// Gives `caller` the arguments `parallel_for` and `pool`, if it calls
+/// functions whose range of work threads can share.
+void EntryBuilder::dispatchSharedCalls(func::FuncOp caller) {
+  caller.walk([&](func::CallOp call) {
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    auto pieces =
+        callee ? callee->getAttrOfType<IntegerAttr>(conv::kSharedRangeAttrName)
+               : nullptr;
+    if (!pieces)
+      return;
+    if (dispatchers.try_emplace(caller.getName(), caller).second)
+      for (int added = 0; added < 2; ++added)
+        (void)caller.insertArgument(caller.getNumArguments(), pointer, nullptr,
+                                    caller.getLoc());
+    if (!dispatchers.contains(callee.getName()))
+      dispatchers[callee.getName()] = createDispatcher(callee, pieces.getInt());
+    call.setCallee(dispatchers[callee.getName()].getName());
+    call->setOperands(call.getNumOperands() - 2, 2,
+                      caller.getArguments().take_back(2));
+  });
+}
+
 /// Lets each kernel that the entry points call, and that consists of a parallel
 /// loop, run any range of its iterations.
 void EntryBuilder::addDispatchers() {
@@ -150,6 +177,9 @@ void EntryBuilder::addDispatchers() {
           [&](func::CallOp call) { calledByKernels.insert(call.getCallee()); });
 
   for (func::FuncOp kernel : functions) {
+    if (kernel.isPrivate() && !kernel->hasAttr(kInitAttrName) &&
+        !calledByKernels.contains(kernel.getName()))
+      dispatchSharedCalls(kernel);
     scf::ParallelOp loop = findSharedLoop(kernel);
     if (!loop || kernel.isPublic() ||
         calledByKernels.contains(kernel.getName()))

@@ -43,16 +43,13 @@ public:
   bool isEnabled() const override { return !ordered.empty(); }
 
   bool shouldRunPass(StringRef pass, StringRef unit) const override {
-    // A loop pass is not told its function, which is the last one named.
-    if (unit.starts_with("function ("))
-      isInOrdered = ordered.contains(unit);
-    return !isInOrdered || !(pass.contains_insensitive("scheduler") ||
-                             pass == "Loop Strength Reduction");
+    return !ordered.contains(unit) ||
+           !is_contained({"machine-scheduler", "postmisched", "machine-sink"},
+                         pass);
   }
 
 private:
   StringSet<> ordered;
-  mutable bool isInOrdered = false;
 };
 
 /// Collects errors, on which LLVM's own handler would exit.

@@ -8,6 +8,10 @@
 
 namespace mlir::qopt::conv {
 
+/// Marks a function whose last two arguments are a range of pieces of work, of
+/// which there are this many. Threads may run different ranges at once.
+constexpr llvm::StringLiteral kSharedRangeAttrName = "kernel.shared_range";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qopt/Codegen/Conv/Passes.h.inc"

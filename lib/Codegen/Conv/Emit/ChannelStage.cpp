@@ -77,6 +77,40 @@ void ChannelStage::sortByAddress(const TileClass &tiles,
   });
 }
 
+Value ChannelStage::loadStart(Frame &frame, int64_t vector, Span rowTaps,
+                              Span columnTaps, Frame::Load when) const {
+  if (!storedZero)
+    rowTaps = columnTaps = {};
+  return frame.load(
+      {static_cast<int64_t>(Slot::Start), vector, rowTaps.begin, rowTaps.end,
+       columnTaps.begin, columnTaps.end},
+      sumType, when, [=, this](const Tile &tile, int64_t lane) {
+        int64_t position =
+            std::min(getPosition(vector, lane), std::ssize(tile.channels) - 1);
+        return epilogue.getStart(
+            tile, position,
+            getExcess(tile.channels[position], rowTaps, columnTaps));
+      });
+}
+
+void ChannelStage::split(Call &call, const TileClass &tiles, int64_t pixels,
+                         std::optional<Split> byPixels) const {
+  // Each thread should fetch its own share of whichever is larger.
+  int64_t weights = layer.outputs * layer.getTapCount();
+  int64_t activations = pixels * (layer.inputs + layer.outputs);
+  int64_t channels = tiles.front().channels.size();
+  bool prefersPixels = layer.isDepthwise() ? layer.rows.output > plan.getRows()
+                                           : activations > weights;
+  if (byPixels && (prefersPixels || tiles.records.count == 1)) {
+    byPixels->work *= channels * tiles.records.count;
+    call.split = byPixels;
+  } else {
+    call.split = {.count = 0,
+                  .work = pixels * channels * getOutputWork(),
+                  .records = &tiles.records};
+  }
+}
+
 Value ChannelStage::toStored(KernelBuilder &b, Value codes) const {
   bool isUnsigned = storedZero != layer.inputZeroPoint;
   return isUnsigned != input.layout.isUnsigned ? b.expr(codes) ^ -128 : codes;

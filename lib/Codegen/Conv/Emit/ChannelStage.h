@@ -50,6 +50,15 @@ protected:
   /// Runs the epilogue on up to `cellsPerStore` cells, and stores them.
   void finish(Frame &frame, ArrayRef<Cell> cells, const Destination &to) const;
 
+  /// Loads what a vector starts from if these taps lie inside the image.
+  Value loadStart(Frame &frame, int64_t vector, Span rowTaps, Span columnTaps,
+                  Frame::Load when) const;
+
+  /// Says how threads share `call`, which computes `pixels` pixels: by its
+  /// tiles, or as `byPixels` says, whose work is that of one channel.
+  void split(Call &call, const TileClass &tiles, int64_t pixels,
+             std::optional<Split> byPixels = {}) const;
+
   /// Makes loaded codes what `method` multiplies.
   Value toStored(KernelBuilder &b, Value codes) const;
 

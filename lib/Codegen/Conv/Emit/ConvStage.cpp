@@ -10,8 +10,9 @@ using namespace mlir::qopt::conv;
 
 Frame::Frame(KernelBuilder &b, const ConvTarget &target, TileClass &tiles,
              Value record)
-    : b(b), tiles(tiles), record(record), target(target),
-      hoistPoint(Value(b.index(0)).getDefiningOp()) {}
+    : b(b), tiles(tiles), record(record), target(target) {
+  hoistHere();
+}
 
 Value Frame::load(const Key &key, Type type, Load when,
                   std::function<int64_t(const Tile &, int64_t)> value,
@@ -95,6 +96,20 @@ SmallVector<Address> ConvStage::getPointers(const TileClass &tiles,
           output.at(outputRow),
           residual.at(outputRow),
           {&tiles.records}};
+}
+
+func::FuncOp
+ConvStage::defineKernel(StringRef name, TileClass &tiles, int pointers,
+                        int counts,
+                        function_ref<void(Frame &, ValueRange)> body) {
+  return library.define(
+      loc, name, pointers, counts, [&](KernelBuilder &b, ValueRange arguments) {
+        RecordTable::forEach(b, arguments[Records], arguments[pointers],
+                             [&](Value record) {
+                               Frame frame(b, target, tiles, record);
+                               body(frame, arguments);
+                             });
+      });
 }
 
 int64_t ConvStage::getExcess(int64_t channel, Span rowTaps,

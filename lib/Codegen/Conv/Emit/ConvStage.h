@@ -45,6 +45,9 @@ public:
              std::function<int64_t(const Tile &, int64_t lane)> value,
              int64_t copies = 1, Value copyOffset = {});
 
+  /// Places the constants that are hoisted from now on at the insertion point.
+  void hoistHere() { hoistPoint = Value(b.index(0)).getDefiningOp(); }
+
   /// Drops the cached constants, as must be done on leaving a loop.
   void forget() { cached.clear(); }
 
@@ -82,6 +85,17 @@ protected:
   SmallVector<Address> getPointers(const TileClass &tiles, int64_t inputRow,
                                    int64_t outputRow) const;
   enum Argument { Input, Output, Residual, Records, PointerCount };
+
+  /// Defines a kernel that runs `body` on each record. Its first count is the
+  /// number of records.
+  func::FuncOp
+  defineKernel(StringRef name, TileClass &tiles, int pointers, int counts,
+               function_ref<void(Frame &, ValueRange arguments)> body);
+
+  /// Returns the work of one channel of one pixel, in multiplications.
+  int64_t getOutputWork() const {
+    return (layer.getTapCount() + 16) * (getStepDepth(method) < 4 ? 4 : 1);
+  }
 
   /// Returns what the stored zero point adds to a sum over these taps.
   int64_t getExcess(int64_t channel, Span rowTaps, Span columnTaps) const;

@@ -24,7 +24,8 @@ public:
 
 private:
   class TileEmitter;
-  enum Count { Tiles = PointerCount, Rows, RowTaps, WeightSkip, StartSkip };
+  enum Count { Rows = PointerCount + 1, RowTaps, WeightSkip, StartSkip };
+  enum FlatCount { WholeTiles = Rows, PartialTiles };
 
   int64_t chooseUnroll() const;
   int64_t getFirstChannel(int64_t step) const;
@@ -32,6 +33,7 @@ private:
   int64_t findPartialSteps(const Tile &tile) const;
   void packWeights(const TileClass &tiles, const Tile &tile,
                    ByteWriter &writer) const;
+  void scheduleFlat(Span rows, std::vector<Call> &calls);
   func::FuncOp emitKernel(TileClass &tiles, const Axis &columns);
 
   /// Weights that exceed 8 bits are stored less an offset, and one more vector
@@ -226,10 +228,8 @@ void DenseStage::prepare(int64_t mostRows) {
 }
 
 void DenseStage::schedule(Span rows, std::vector<Call> &calls) {
-  Axis columns = layer.columns;
   if (isFlat)
-    columns.input = columns.output = rows.size() * columns.output;
-
+    return scheduleFlat(rows, calls);
   for (int64_t first = rows.begin, end; first < rows.end; first = end) {
     Span taps = layer.rows.getTaps(first);
     for (end = first; end < rows.end && layer.rows.getTaps(end) == taps;)
@@ -239,17 +239,47 @@ void DenseStage::schedule(Span rows, std::vector<Call> &calls) {
     int64_t variant =
         storedZero ? llvm::find(rowTaps, taps) - rowTaps.begin() : 0;
     for (TileClass &tiles : classes) {
-      func::FuncOp &kernel = tiles.kernels[{columns.output}];
+      func::FuncOp &kernel = tiles.kernels[{}];
       if (!kernel)
-        kernel = emitKernel(tiles, columns);
-      Call call = {
-          kernel, getPointers(tiles, inputRow, first), {tiles.records.count}};
-      if (!isFlat)
-        llvm::append_values(call.counts, end - first, taps.size(),
-                            taps.begin * getRowWeightBytes(tiles),
-                            variant * 4 * lanes);
-      calls.push_back(call);
+        kernel = emitKernel(tiles, layer.columns);
+      Call &call = calls.emplace_back(
+          Call{kernel,
+               getPointers(tiles, inputRow, first),
+               {tiles.records.count, end - first, taps.size(),
+                taps.begin * getRowWeightBytes(tiles), variant * 4 * lanes}});
+      split(call, tiles, (end - first) * layer.columns.output,
+            Split{.count = 1,
+                  .work = layer.columns.output * getOutputWork(),
+                  .strides = {layer.rows.stride * input.getRowStride(),
+                              output.getRowStride(), residual.getRowStride()}});
     }
+  }
+}
+
+void DenseStage::scheduleFlat(Span rows, std::vector<Call> &calls) {
+  int64_t pixels = rows.size() * layer.columns.output, size = plan.getColumns();
+  // One kernel serves every count of whole tiles that leaves the same rest.
+  Axis columns = layer.columns;
+  columns.input = columns.output =
+      std::min(pixels / size, int64_t{2}) * size + pixels % size;
+  for (TileClass &tiles : classes) {
+    func::FuncOp &kernel = tiles.kernels[{columns.output}];
+    if (!kernel)
+      kernel = emitKernel(tiles, columns);
+    Call &call = calls.emplace_back(
+        Call{kernel,
+             getPointers(tiles, rows.begin, rows.begin),
+             {tiles.records.count, pixels / size, pixels % size != 0}});
+    if (pixels <= size)
+      split(call, tiles, pixels);
+    else
+      split(call, tiles, pixels,
+            Split{.count = 1,
+                  .work = size * getOutputWork(),
+                  .strides = {size * input.getPixelStride(),
+                              size * output.getPixelStride(),
+                              size * residual.getPixelStride()},
+                  .hasTail = true});
   }
 }
 
@@ -271,8 +301,14 @@ func::FuncOp DenseStage::emitKernel(TileClass &tiles, const Axis &columns) {
                          output.getPixelStride(), residual.getPixelStride()};
     SmallVector<Value> at(row);
     at[Input] = b.advance(at[Input], -columns.offset * input.getPixelStride());
+    auto getCount = [&](const WindowRun &run) -> OpFoldResult {
+      if (!isFlat || columns.output <= plan.getColumns())
+        return b.getIndexAttr(run.count);
+      return arguments[run.window.size == plan.getColumns() ? WholeTiles
+                                                            : PartialTiles];
+    };
     for (const WindowRun &run : runs)
-      b.repeat(run.count, at, [&] {
+      b.repeat(getCount(run), at, [&] {
         TileEmitter(*this, frame, arguments, columns, run.window)
             .emit(at[Input], weights,
                   {at[Output], at[Residual], run.window.size, constants});
@@ -280,8 +316,8 @@ func::FuncOp DenseStage::emitKernel(TileClass &tiles, const Axis &columns) {
           pointer = b.advance(pointer, run.window.size * stride);
       });
   };
-  auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
-    Frame frame(b, target, tiles, record);
+  auto emitRecord = [&](Frame &frame, ValueRange arguments) {
+    KernelBuilder &b = frame.b;
     Value row[] = {arguments[Input],
                    frame.seek(arguments[Output], Slot::OutputOffset, output),
                    arguments[Residual]};
@@ -296,7 +332,7 @@ func::FuncOp DenseStage::emitKernel(TileClass &tiles, const Axis &columns) {
                            tile.channels[0] / (layer.outputs / layer.groups);
                        return input.getChannelOffset(group * layer.depth);
                      }));
-    Value weights = tiles.records.getTail(b, record);
+    Value weights = frame.record;
     if (isFlat)
       return emitRow(frame, arguments, row, weights);
 
@@ -309,13 +345,7 @@ func::FuncOp DenseStage::emitKernel(TileClass &tiles, const Axis &columns) {
       row[Residual] = b.advance(row[Residual], residual.getRowStride());
     });
   };
-  return library.define(
-      loc, "dense", PointerCount, isFlat ? 1 : 5,
-      [&](KernelBuilder &b, ValueRange arguments) {
-        tiles.records.forEach(
-            b, arguments[Records], arguments[Tiles],
-            [&](Value record) { emitRecord(b, arguments, record); });
-      });
+  return defineKernel("dense", tiles, PointerCount, isFlat ? 3 : 5, emitRecord);
 }
 
 Value DenseStage::TileEmitter::getStart(int64_t pixel, int64_t vector,

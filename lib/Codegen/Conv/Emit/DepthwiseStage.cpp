@@ -25,7 +25,7 @@ public:
 
 private:
   class TileEmitter;
-  enum Count { Tiles = PointerCount, RowWindows };
+  enum Count { RowWindows = PointerCount + 1 };
 
   /// Returns where the groups of an output start, counted from its first tap.
   SmallVector<int64_t> getGroups(int64_t column) const;
@@ -123,6 +123,13 @@ void DepthwiseStage::schedule(Span rows, std::vector<Call> &calls) {
           {kernel,
            getPointers(tiles, layer.rows.getOrigin(run.first), run.first),
            {tiles.records.count, run.count}});
+      int64_t size = run.window.size, pixels = size * layer.columns.output;
+      split(calls.back(), tiles, run.count * pixels,
+            Split{.count = 1,
+                  .work = pixels * getOutputWork(),
+                  .strides = {size * layer.rows.stride * input.getRowStride(),
+                              size * output.getRowStride(),
+                              size * residual.getRowStride()}});
     }
 }
 
@@ -130,11 +137,10 @@ func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
   const Axis &columns = layer.columns;
   SmallVector<WindowRun> runs =
       cutIntoWindows(columns, {0, columns.output}, plan.getColumns());
-  // Only a window that no edge cuts can be followed by an equal one.
-  bool isInterior = rows.inside == Span{0, layer.rows.getExtent(rows.size)} ||
-                    rows.inside.size() == 0;
-  auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
-    Frame frame(b, target, tiles, record);
+
+  bool isInterior = rows.inside == Span{0, layer.rows.getExtent(rows.size)};
+  auto emitRecord = [&](Frame &frame, ValueRange arguments) {
+    KernelBuilder &b = frame.b;
     Value row[] = {frame.seek(arguments[Input], Slot::InputOffset, input),
                    frame.seek(arguments[Output], Slot::OutputOffset, output),
                    arguments[Residual]};
@@ -143,11 +149,7 @@ func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
     row[Input] =
         b.advance(row[Input], -columns.offset * input.getPixelStride());
     const Buffer *buffers[] = {&input, &output, &residual};
-    OpFoldResult count = b.getIndexAttr(1);
-    if (isInterior)
-      count = arguments[RowWindows];
-
-    b.repeat(count, row, [&] {
+    b.repeat(arguments[RowWindows], row, [&] {
       SmallVector<Value> at(std::begin(row), std::end(row));
       for (const WindowRun &run : runs)
         b.repeat(run.count, at, [&] {
@@ -166,13 +168,7 @@ func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
                                       (index == Input ? layer.rows.stride : 1));
     });
   };
-  return library.define(
-      loc, "depthwise", PointerCount, 2,
-      [&](KernelBuilder &b, ValueRange arguments) {
-        tiles.records.forEach(
-            b, arguments[Records], arguments[Tiles],
-            [&](Value record) { emitRecord(b, arguments, record); });
-      });
+  return defineKernel("depthwise", tiles, PointerCount, 2, emitRecord);
 }
 
 SmallVector<DepthwiseStage::TileEmitter::Term>
@@ -193,24 +189,12 @@ DepthwiseStage::TileEmitter::listTerms(const Cell &cell) const {
 }
 
 Value DepthwiseStage::TileEmitter::loadStart(const Cell &cell) {
-  Span rowTaps, columnTaps;
-  if (stage.storedZero) {
-    rowTaps = rows.getTaps(layer.rows, cell.row);
-    columnTaps = columns.getTaps(layer.columns, cell.column);
-  }
+  Span rowTaps = rows.getTaps(layer.rows, cell.row);
+  Span columnTaps = columns.getTaps(layer.columns, cell.column);
   bool isCommon = !stage.storedZero ||
                   rowTaps.size() * columnTaps.size() == layer.getTapCount();
-  return frame.load(
-      {static_cast<int64_t>(Slot::Start), cell.vector, rowTaps.begin,
-       rowTaps.end, columnTaps.begin, columnTaps.end},
-      stage.sumType, isCommon ? constants : Frame::Load::Fresh,
-      [=, &stage = stage](const Tile &tile, int64_t lane) {
-        int64_t position = std::min(stage.getPosition(cell.vector, lane),
-                                    std::ssize(tile.channels) - 1);
-        return stage.epilogue.getStart(
-            tile, position,
-            stage.getExcess(tile.channels[position], rowTaps, columnTaps));
-      });
+  return stage.loadStart(frame, cell.vector, rowTaps, columnTaps,
+                         isCommon ? constants : Frame::Load::Fresh);
 }
 
 Value DepthwiseStage::TileEmitter::loadGroup(const Cell &cell,

@@ -272,18 +272,11 @@ void KernelBuilder::interleave(function_ref<void()> build) {
       llvm::make_range(std::next(before->getIterator()), getInsertionPoint())));
   DenseMap<Operation *, int> depths;
   for (Operation *op : ops) {
-    int depth = -2;
+    int depth = 0;
     for (Value operand : op->getOperands())
-      if (auto found = depths.find(operand.getDefiningOp());
-          found != depths.end())
-        depth = std::max(depth, found->second);
-    bool isVector =
-        op->getNumOperands() && isa<VectorType>(op->getResult(0).getType());
-    // Scalar work all precedes the vectors, with its loads first.
-    depths[op] = isVector                ? std::max(depth, 0) + 1
-                 : depth == -1           ? 0
-                 : isa<LLVM::LoadOp>(op) ? std::max(depth, -1)
-                                         : depth;
+      depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
+    depths[op] = depth + (op->getNumOperands() &&
+                          isa<VectorType>(op->getResult(0).getType()));
   }
   sortByKey(ops, [&](Operation *op) { return depths[op]; });
   for (Operation *op : ops)
@@ -292,25 +285,37 @@ void KernelBuilder::interleave(function_ref<void()> build) {
 
 void KernelBuilder::hoistAddresses(Operation *root) {
   root->walk([](Block *block) {
-    Operation *intrinsic = nullptr;
-    DenseSet<Operation *> sinceIntrinsic;
+    // An address moves above the last intrinsic; or, for a few, above all of a
+    // run of plain vector ops.
+    constexpr int kMostMoved = 8;
+    Operation *barrier = nullptr;
+    DenseSet<Operation *> sinceBarrier;
+    int moved = 0;
     for (Operation &op : *block) {
-      sinceIntrinsic.insert(&op);
-      if (isa<LLVM::CallIntrinsicOp>(op)) {
-        intrinsic = &op;
-        sinceIntrinsic = {&op};
-      }
+      if (op.getNumRegions())
+        barrier = nullptr;
       auto load = dyn_cast<LLVM::LoadOp>(op);
-      auto address =
-          load ? load.getAddr().getDefiningOp<LLVM::GEPOp>() : nullptr;
-      if (!address || !intrinsic || !isa<VectorType>(load.getType()) ||
-          !sinceIntrinsic.contains(address) ||
-          sinceIntrinsic.contains(address.getBase().getDefiningOp()))
+      auto store = dyn_cast<LLVM::StoreOp>(op);
+      bool isAccess = (load && isa<VectorType>(load.getType())) || store;
+      if (isa<LLVM::CallIntrinsicOp>(op) ||
+          (isAccess && (!barrier || moved == kMostMoved))) {
+        barrier = &op;
+        sinceBarrier.clear();
+        moved = 0;
+      }
+      sinceBarrier.insert(&op);
+      if (!isAccess)
+        continue;
+      auto address = (load ? load.getAddr() : store.getAddr())
+                         .getDefiningOp<LLVM::GEPOp>();
+      if (!address || !sinceBarrier.contains(address) ||
+          sinceBarrier.contains(address.getBase().getDefiningOp()))
         continue;
       if (auto offset = address.getDynamicIndices()[0]
                             .getDefiningOp<arith::ConstantOp>()) {
-        offset->moveBefore(intrinsic);
-        address->moveBefore(intrinsic);
+        offset->moveBefore(barrier);
+        address->moveBefore(barrier);
+        ++moved;
       }
     }
   });

@@ -90,8 +90,8 @@ public:
   /// so that independent sequences take turns.
   void interleave(function_ref<void()> build);
 
-  /// Moves the address of each vector load above the intrinsic before it, which
-  /// hides it on an in-order core.
+  /// Computes the addresses of vector accesses early, which hides them on an
+  /// in-order core.
   static void hoistAddresses(Operation *root);
 };
 

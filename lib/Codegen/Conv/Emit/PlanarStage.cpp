@@ -78,13 +78,16 @@ public:
   void emit(Value source, Value output, Value residual);
 
   Value loadPerChannel(int64_t slot, Type type, PerChannel value) override {
-    return frame.load({slot, chain}, type, Frame::Load::Cached,
+    // A start that stayed the same would be spread outside the loop, and
+    // spilled.
+    bool isStart = slot == static_cast<int64_t>(Slot::Start);
+    return frame.load({slot, chain}, type, isStart ? Frame::Load::Fresh : when,
                       [=, chain = chain](const Tile &tile, int64_t) {
                         return value(tile, chain);
                       });
   }
   Value loadPerTile(int64_t slot, Type type, PerTile value) override {
-    return frame.load({slot}, type, Frame::Load::Cached,
+    return frame.load({slot}, type, when,
                       [=](const Tile &tile, int64_t) { return value(tile); });
   }
   Value loadResidual() override {
@@ -124,6 +127,10 @@ private:
   SmallVector<Value> state;
   /// The channel whose epilogue is being emitted.
   int64_t chain = 0;
+  /// Scalar registers are plenty, but vector registers are not.
+  const Frame::Load when = stage.target.table.hasScalarOperands
+                               ? Frame::Load::Hoisted
+                               : Frame::Load::Cached;
 };
 } // namespace
 
@@ -150,7 +157,7 @@ int64_t PlanarStage::chooseBandRows(int64_t mostRows) const {
   auto getCost = [&](int64_t rows) {
     int64_t cost = rows ? lanes / 8 : 0;
     for (auto [strip, count] : cutIntoStrips(rows * width))
-      cost += count * std::max(strip, lanes / 2);
+      cost += count * std::max(strip, lanes * 7 / 8);
     return cost;
   };
   int64_t channels = layer.isDepthwise() ? chains : layer.inputs;
@@ -350,7 +357,13 @@ void PlanarStage::scheduleBand(Span rows, std::vector<Call> &calls) {
         pointers[Input] = {&scratch};
       for (int index : {Input, Output, Residual})
         pointers[index].offset += done;
-      calls.push_back({kernel, pointers, {tiles.records.count, count}});
+      calls.push_back(
+          {kernel,
+           pointers,
+           {tiles.records.count, count},
+           Split{.count = 1,
+                 .work = width * tiles.records.count * chains * getOutputWork(),
+                 .strides = {width, width, width}}});
     }
     done += width * count;
   }
@@ -361,12 +374,12 @@ func::FuncOp PlanarStage::emitDense(TileClass &tiles, int64_t width) {
   auto emit = [&](KernelBuilder &b, ValueRange arguments) {
     SmallVector<Value> at = arguments.take_front(Records);
     b.repeat(arguments[PointerCount + 1], at, [&] {
-      tiles.records.forEach(b, arguments[Records], arguments[PointerCount],
-                            [&](Value record) {
-                              Frame frame(b, target, tiles, record);
-                              StripEmitter(*this, frame, width)
-                                  .emit(at[Input], at[Output], at[Residual]);
-                            });
+      RecordTable::forEach(b, arguments[Records], arguments[PointerCount],
+                           [&](Value record) {
+                             Frame frame(b, target, tiles, record);
+                             StripEmitter(*this, frame, width)
+                                 .emit(at[Input], at[Output], at[Residual]);
+                           });
       for (Value &pointer : at)
         pointer = b.advance(pointer, width);
     });
@@ -375,9 +388,9 @@ func::FuncOp PlanarStage::emitDense(TileClass &tiles, int64_t width) {
 }
 
 func::FuncOp PlanarStage::emitDepthwise(TileClass &tiles, const Window &band) {
-  enum { Scratch = PointerCount, Masks, Tiles };
-  auto emitRecord = [&](KernelBuilder &b, ValueRange arguments, Value record) {
-    Frame frame(b, target, tiles, record);
+  enum { Scratch = PointerCount, Masks };
+  auto emitRecord = [&](Frame &frame, ValueRange arguments) {
+    KernelBuilder &b = frame.b;
     int64_t planes = tiles.records.reserve(
         {static_cast<int64_t>(Slot::InputOffset)}, 4 * chains,
         [&](int64_t index, ByteWriter &writer) {
@@ -386,14 +399,14 @@ func::FuncOp PlanarStage::emitDepthwise(TileClass &tiles, const Window &band) {
                                               (layer.outputs / layer.groups)),
                        4);
         });
-    b.forEachPiece(chains, 1, {b.advance(record, planes), arguments[Scratch]},
-                   {4, unfolder->getChannelStride()},
-                   [&](ArrayRef<Value> at, int64_t) {
-                     Value source = b.advance(arguments[Input],
-                                              b.load(b.getI32Type(), at[0]));
-                     unfolder->emitChannel(b, source, at[1], band,
-                                           tables.front(), arguments[Masks]);
-                   });
+    b.forEachPiece(
+        chains, 1, {b.advance(frame.record, planes), arguments[Scratch]},
+        {4, unfolder->getChannelStride()}, [&](ArrayRef<Value> at, int64_t) {
+          Value source =
+              b.advance(arguments[Input], b.load(b.getI32Type(), at[0]));
+          unfolder->emitChannel(b, source, at[1], band, tables.front(),
+                                arguments[Masks]);
+        });
 
     Value at[] = {arguments[Scratch], arguments[Output], arguments[Residual]};
     for (auto [width, count] : cutIntoStrips(band.size * layer.columns.output))
@@ -404,13 +417,7 @@ func::FuncOp PlanarStage::emitDepthwise(TileClass &tiles, const Window &band) {
           pointer = b.advance(pointer, width);
       });
   };
-  return library.define(
-      loc, "planar_depthwise", Tiles, 1,
-      [&](KernelBuilder &b, ValueRange arguments) {
-        tiles.records.forEach(
-            b, arguments[Records], arguments[Tiles],
-            [&](Value record) { emitRecord(b, arguments, record); });
-      });
+  return defineKernel("planar_depthwise", tiles, Masks + 1, 1, emitRecord);
 }
 
 Value PlanarStage::StripEmitter::loadOffset(int64_t row) {
@@ -502,10 +509,10 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
   residual = residualStrip;
   frame.forget();
   state.resize(1 + stage.chains + weightLoads + 2 * stage.sources);
-  getTable() = frame.tiles.records.getTail(b, frame.record);
+  getTable() = frame.record;
   Value offsets[] = {loadOffset(0), loadOffset(1)};
-  for (chain = 0; chain < stage.chains; ++chain) {
-    Value start =
+  for (chain = 0; chain < stage.chains; ++chain)
+    getSums(chain) =
         loadPerChannel(static_cast<int64_t>(Slot::Start), b.getI32Type(),
                        [&stage = stage](const Tile &tile, int64_t position) {
                          return stage.epilogue.getStart(
@@ -514,13 +521,20 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
                                              {0, stage.layer.rows.taps},
                                              {0, stage.layer.columns.taps}));
                        });
-    getSums(chain) = b.spread(start, width);
+  setAddresses(offsets[0]);
+  // Filling an accumulator takes long enough to hide the other loads.
+  SmallVector<Value> destinations;
+  for (chain = 0; chain < stage.chains; ++chain) {
+    getSums(chain) = b.spread(getSums(chain), width);
     if (chain < weightLoads)
       getWeight(chain) = loadWeight(0, chain);
+    if (chain < stage.sources)
+      getCodes(chain) = loadCodes(chain);
+    destinations.push_back(
+        frame.seek(output, Slot::OutputOffset, stage.output, chain));
+    if (chain == 0 && !stage.layer.isDepthwise())
+      frame.hoistHere();
   }
-  setAddresses(offsets[0]);
-  for (int64_t index = 0; index < stage.sources; ++index)
-    getCodes(index) = loadCodes(index);
   setAddresses(offsets[1]);
 
   for (int64_t isShort : {0, 1}) {
@@ -542,14 +556,11 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
   }
 
   // The steps of one rescale wait for each other, so the chains take turns.
-  SmallVector<Value> codes, destinations;
+  SmallVector<Value> codes;
   b.interleave([&] {
-    for (chain = 0; chain < stage.chains; ++chain) {
-      destinations.push_back(
-          frame.seek(output, Slot::OutputOffset, stage.output, chain));
+    for (chain = 0; chain < stage.chains; ++chain)
       codes.push_back(stage.epilogue.rescale(b, frame.tiles.front().rescale,
                                              getSums(chain), *this));
-    }
   });
   for (chain = 0; chain < stage.chains; ++chain) {
     Value result = stage.epilogue.applyFusedOps(b, codes[chain], *this);

@@ -9,19 +9,19 @@ int64_t RecordTable::reserve(const Key &key, int64_t bytes, Fill fill) {
   if (auto found = slots.find(key); found != slots.end())
     return found->second.offset;
   int64_t align = std::min(bytes & -bytes, alignment);
-  int64_t offset = llvm::alignTo(gapBegin, align);
-  if (offset + bytes <= gapEnd) {
-    gapBegin = offset + bytes;
+  int64_t below = llvm::alignTo(gapBegin + bytes, align);
+  if (below <= gapEnd) {
+    gapBegin = below;
   } else {
-    offset = llvm::alignTo(end, align);
-    if (offset - end > gapEnd - gapBegin) {
-      gapBegin = end;
-      gapEnd = offset;
+    below = llvm::alignTo(depth + bytes, align);
+    if (below - bytes - depth > gapEnd - gapBegin) {
+      gapBegin = depth;
+      gapEnd = below - bytes;
     }
-    end = offset + bytes;
+    depth = below;
   }
-  slots.emplace(key, Slot{offset, std::move(fill)});
-  return offset;
+  slots.emplace(key, Slot{-below, std::move(fill)});
+  return -below;
 }
 
 void RecordTable::setTail(std::function<int64_t(int64_t)> bytes, Fill fill) {
@@ -29,35 +29,34 @@ void RecordTable::setTail(std::function<int64_t(int64_t)> bytes, Fill fill) {
   fillTail = std::move(fill);
 }
 
-Value RecordTable::getTail(KernelBuilder &b, Value record) {
-  return b.advance(record, b.load(b.getI32Type(), record, kTailOffset));
-}
-
 void RecordTable::forEach(KernelBuilder &b, Value first, Value records,
                           function_ref<void(Value)> body) {
   Value record = first;
   b.repeat(records, record, [&] {
-    Value size = b.load(b.getI32Type(), record, kSizeOffset);
+    Value next = b.load(b.getI32Type(), record, kNextOffset);
     body(record);
-    record = b.advance(record, size);
+    record = b.advance(record, next);
   });
 }
 
-DenseElementsAttr RecordTable::pack(MLIRContext *context) const {
+int64_t RecordTable::getRecordBytes(int64_t record) const {
+  return llvm::alignTo(depth, alignment) +
+         llvm::alignTo(fillTail ? getTailBytes(record) : 0, alignment);
+}
+
+DenseElementsAttr RecordTable::pack(MLIRContext *context) {
+  origin = llvm::alignTo(depth, alignment);
   std::vector<char> bytes;
-  int64_t tail = llvm::alignTo(end, alignment);
   for (int64_t record = 0; record < count; ++record) {
-    int64_t size =
-        llvm::alignTo(tail + (fillTail ? getTailBytes(record) : 0), alignment);
+    int64_t size = getRecordBytes(record);
     bytes.resize(bytes.size() + size);
-    char *start = &*(bytes.end() - size);
-    ByteWriter(start + kSizeOffset).put(size, 4);
-    ByteWriter(start + kTailOffset).put(tail, 4);
+    char *pointer = &*(bytes.end() - size) + origin;
+    ByteWriter(pointer + kNextOffset).put(size, 4);
     for (const Slot &slot : llvm::make_second_range(slots)) {
-      ByteWriter writer(start + slot.offset);
+      ByteWriter writer(pointer + slot.offset);
       slot.fill(record, writer);
     }
-    if (ByteWriter writer(start + tail); fillTail)
+    if (ByteWriter writer(pointer); fillTail)
       fillTail(record, writer);
   }
   auto type =

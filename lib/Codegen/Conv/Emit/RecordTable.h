@@ -28,7 +28,8 @@ private:
 
 /// One record for each tile that a kernel runs. Code that needs a constant
 /// reserves a slot and says how to fill it, so that the packing always follows
-/// from the code. A record ends in a tail of any length.
+/// from the code. A pointer to a record has the slots below it, and a tail of
+/// any length above.
 class RecordTable : public Storage {
 public:
   using Fill = std::function<void(int64_t record, ByteWriter &)>;
@@ -41,26 +42,30 @@ public:
   int64_t reserve(const Key &key, int64_t bytes, Fill fill);
 
   void setTail(std::function<int64_t(int64_t record)> bytes, Fill fill);
-  Value getTail(KernelBuilder &b, Value record);
 
   /// Runs `body` on `records` records from `first`.
-  void forEach(KernelBuilder &b, Value first, Value records,
-               function_ref<void(Value record)> body);
+  static void forEach(KernelBuilder &b, Value first, Value records,
+                      function_ref<void(Value record)> body);
 
-  DenseElementsAttr pack(MLIRContext *context) const;
+  /// Holds once all kernels are emitted.
+  int64_t getRecordBytes(int64_t record) const;
+
+  /// Returns the bytes of all records, and sets the origin to the first.
+  DenseElementsAttr pack(MLIRContext *context);
 
 private:
   struct Slot {
     int64_t offset;
     Fill fill;
   };
-  /// A record starts with its own size and the offset of its tail.
-  static constexpr int64_t kSizeOffset = 0, kTailOffset = 4, kHeaderBytes = 8;
+  /// The first slot holds the distance to the next record.
+  static constexpr int64_t kNextOffset = -4;
 
   const int64_t alignment;
   std::map<Key, Slot> slots;
-  int64_t end = kHeaderBytes;
-  /// What the last alignment skipped, for small slots to use.
+  /// The bytes below a record that are taken.
+  int64_t depth = -kNextOffset;
+  /// The depths that the last alignment skipped, for small slots to use.
   int64_t gapBegin = 0, gapEnd = 0;
   std::function<int64_t(int64_t)> getTailBytes;
   Fill fillTail;

@@ -34,10 +34,25 @@ private:
   std::unordered_multimap<size_t, func::FuncOp> kernels;
 };
 
+/// How a call falls into independent units.
+struct Split {
+  /// The index of the count of the units.
+  unsigned count;
+  /// The multiplications of one unit.
+  int64_t work;
+  /// How far the first pointers move from one unit to the next.
+  SmallVector<int64_t, 3> strides = {};
+  /// The table of the last pointer, if each unit is one of its records.
+  const RecordTable *records = nullptr;
+  /// Whether the next count says if there is a last, shorter unit.
+  bool hasTail = false;
+};
+
 struct Call {
   func::FuncOp kernel;
   SmallVector<Address> pointers;
   SmallVector<int64_t> counts;
+  std::optional<Split> split = {};
 };
 
 /// Adjacent outputs along an axis, and what they see of the image.
@@ -118,6 +133,12 @@ std::unique_ptr<Stage> createPlanarStage(KernelLibrary &library,
                                          kernel::ScheduleAttr schedule,
                                          ArrayRef<Buffer *> inputs,
                                          Buffer &output);
+/// Returns null unless the layer is such a product, in partial sums.
+std::unique_ptr<Stage> createMatrixVectorStage(KernelLibrary &library,
+                                               const Layer &layer,
+                                               kernel::ScheduleAttr schedule,
+                                               ArrayRef<Buffer *> inputs,
+                                               Buffer &output);
 std::unique_ptr<Stage> createSumStage(KernelLibrary &library,
                                       const Layer &layer, Buffer &input,
                                       Buffer &output);

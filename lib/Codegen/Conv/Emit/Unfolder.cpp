@@ -109,6 +109,7 @@ void Unfolder::copyPlanes(KernelBuilder &b, Value source, Value scratch,
     int64_t stripLanes = std::max<int64_t>(llvm::PowerOf2Ceil(size), 8);
     auto type = VectorType::get(stripLanes, b.getI8Type());
     Expr codes = b.load(type, at[0]);
+    SmallVector<Value> copies;
     for (int64_t tap = 0; tap < columns.taps; ++tap) {
       int64_t shift = getShift(tap);
       Expr kept = codes;
@@ -122,8 +123,14 @@ void Unfolder::copyPlanes(KernelBuilder &b, Value source, Value scratch,
           kept = (codes & mask) | ((mask ^ -1) & zeroPoint);
         }
       }
-      b.store(kept, at[1], getPlaneOffset(tap) - shift);
+      // Each copy is stored once the next is under way.
+      copies.push_back(kept);
+      if (tap)
+        b.store(copies[tap - 1], at[1],
+                getPlaneOffset(tap - 1) - getShift(tap - 1));
     }
+    b.store(copies.back(), at[1],
+            getPlaneOffset(columns.taps - 1) - getShift(columns.taps - 1));
   };
   b.repeat(count / lanes, at, [&] {
     copyStrip(lanes);

@@ -212,7 +212,7 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
   int64_t channels = layer.outputs / layer.groups;
   Choice best;
   for (int64_t vectors = 1;
-       vectors <= 8 && (vectors - 1) * cellChannels < channels; ++vectors) {
+       vectors <= 16 && (vectors - 1) * cellChannels < channels; ++vectors) {
     // A tile must not cut a dot product's group of channels in two.
     if (vectors * cellChannels % 4 && vectors * cellChannels < channels)
       continue;

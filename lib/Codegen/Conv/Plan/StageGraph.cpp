@@ -118,6 +118,8 @@ void StageGraph::addLayer(const Layer &layer) {
   else if (layer.isDepthwise() && layer.outputs == layer.inputs)
     stage = createDepthwiseStage(library, layer, schedule, inputs, output);
   else
+    stage = createMatrixVectorStage(library, layer, schedule, inputs, output);
+  if (!stage)
     stage = createDenseStage(
         library, foldsColumns(layer, method) ? layer.foldColumns() : layer,
         schedule, inputs, output);

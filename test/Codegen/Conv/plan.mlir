@@ -1,0 +1,49 @@
+// RUN: qopt-opt --kernel-set-target="triple=x86_64-linux-gnu cpu=znver4" --kernel-plan %s | FileCheck %s --check-prefix=X86
+// RUN: qopt-opt --kernel-set-target="triple=aarch64-linux-gnu cpu=neoverse-n1" --kernel-plan %s | FileCheck %s --check-prefix=DOT
+// RUN: qopt-opt --kernel-set-target="triple=aarch64-linux-gnu cpu=neoverse-v2" --kernel-plan %s | FileCheck %s --check-prefix=I8MM
+// RUN: qopt-opt --kernel-set-target="triple=riscv64-linux-gnu cpu=spacemit-x60" --kernel-plan %s | FileCheck %s --check-prefix=RVV
+// RUN: qopt-opt --kernel-set-target="triple=riscv64-linux-gnu cpu=spacemit-x60" --kernel-plan=save-memory %s | FileCheck %s --check-prefix=SMALL
+// RUN: not qopt-opt --kernel-plan %s 2>&1 | FileCheck %s --check-prefix=NO-TARGET
+
+// NO-TARGET: error: needs the attribute 'kernel.target'
+
+// Tensors between layers take the layout of their reader, and the last stays plain.
+// X86: schedule<dot, lanes = 16, {{.*}} block = 16>
+// X86: schedule<dot, lanes = 16, {{.*}} block = 16>
+// X86: schedule<dot, {{.*}} block = 0>
+// DOT: schedule<dot, lanes = 4, {{.*}} block = 4>
+// DOT: schedule<dot, lanes = 4, {{.*}} block = 4>
+// DOT: schedule<dot, lanes = 4, {{.*}} block = 0>
+// I8MM: schedule<matrix, {{.*}} block = 4>
+// I8MM: schedule<dot, lanes = 4, vectors = 2, {{.*}} block = 8>
+// I8MM: schedule<matrix, {{.*}} block = 0>
+// RVV-COUNT-3: schedule<planar, lanes = 64, vectors = 2, {{.*}} block = 1>
+// SMALL-NOT: planar
+func.func @separable(%x: tensor<1x32x32x16xi8>) -> tensor<1x32x32x16xi8> {
+  %0 = kernel.conv %x {weights = dense<30> : tensor<16x1x1x16xi8>, bias = dense<0> : tensor<16xi32>,
+      strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, offsets = array<i64: 0, 0>,
+      multipliers = array<i32: 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250>,
+      shifts = array<i32: -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9>}
+      : tensor<1x32x32x16xi8> -> tensor<1x32x32x16xi8>
+  %1 = kernel.conv %0 {weights = dense<30> : tensor<16x3x3x1xi8>, bias = dense<0> : tensor<16xi32>,
+      strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, offsets = array<i64: 1, 1>,
+      multipliers = array<i32: 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250>,
+      shifts = array<i32: -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9>}
+      : tensor<1x32x32x16xi8> -> tensor<1x32x32x16xi8>
+  %2 = kernel.conv %1 {weights = dense<30> : tensor<16x1x1x16xi8>, bias = dense<0> : tensor<16xi32>,
+      strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, offsets = array<i64: 0, 0>,
+      multipliers = array<i32: 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250, 1518500250>,
+      shifts = array<i32: -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9, -9>}
+      : tensor<1x32x32x16xi8> -> tensor<1x32x32x16xi8>
+  return %2 : tensor<1x32x32x16xi8>
+}
+
+// A sum that might pass 32 bits is left to the generic kernels.
+// X86-LABEL: @wide_sum
+// X86-NOT: schedule
+func.func @wide_sum(%x: tensor<1x1x1x1024xi16>) -> tensor<1x1x1x4xi64> {
+  %0 = kernel.conv %x {weights = dense<127> : tensor<4x1x1x1024xi8>, bias = dense<0> : tensor<4xi64>,
+      strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, offsets = array<i64: 0, 0>}
+      : tensor<1x1x1x1024xi16> -> tensor<1x1x1x4xi64>
+  return %0 : tensor<1x1x1x4xi64>
+}
