@@ -8,7 +8,9 @@ from typing import NoReturn
 
 
 def run(name: str) -> NoReturn:
-    os.execv(Path(__file__).parent / "bin" / name, [name, *sys.argv[1:]])
+    folder = Path(__file__).resolve().parent / "bin"
+    # Where there is no /proc, as in a chroot, the loader cannot find the tool's folder by itself.
+    os.execve(folder / name, [name, *sys.argv[1:]], os.environ | {"LD_ORIGIN_PATH": str(folder)})
 
 
 qopt = partial(run, "qopt")
