@@ -12,6 +12,6 @@ status=0
 git ls-files -z '*.c' '*.cpp' '*.h' | xargs -0 clang-format-22 --dry-run -Werror || status=1
 .venv/bin/ruff format --check || status=1
 .venv/bin/ruff check || status=1
-git ls-files -z '*.py' '*.pyi' ':!test/' | xargs -0 .venv/bin/mypy || status=1
+git ls-files -z '*.py' '*.pyi' bench/emucost/emucost ':!test/' | xargs -0 .venv/bin/mypy || status=1
 .venv/bin/python utils/tidy.py || status=1
 exit $status

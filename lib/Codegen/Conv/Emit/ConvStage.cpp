@@ -42,13 +42,12 @@ Value Frame::load(const Key &key, Type type, Load when,
 }
 
 Value Frame::seek(Value pointer, Slot slot, const Buffer &buffer,
-                  int64_t position) {
+                  int64_t position, Load when) {
   return b.advance(
-      pointer,
-      load({static_cast<int64_t>(slot), position}, b.getI32Type(), Load::Fresh,
-           [&buffer, position](const Tile &tile, int64_t) {
-             return buffer.getChannelOffset(tile.channels[position]);
-           }));
+      pointer, load({static_cast<int64_t>(slot), position}, b.getI32Type(),
+                    when, [&buffer, position](const Tile &tile, int64_t) {
+                      return buffer.getChannelOffset(tile.channels[position]);
+                    }));
 }
 
 Value Frame::widen(Value sums, Value partial) {

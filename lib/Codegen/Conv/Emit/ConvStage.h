@@ -53,7 +53,7 @@ public:
 
   /// Returns `pointer`, advanced to the tile's `position`th channel.
   Value seek(Value pointer, Slot slot, const Buffer &buffer,
-             int64_t position = 0);
+             int64_t position = 0, Load when = Load::Fresh);
 
   /// Adds a 16-bit partial sum to `sums`, times the rescale's prescale.
   Value widen(Value sums, Value partial);

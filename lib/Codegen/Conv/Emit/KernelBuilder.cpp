@@ -283,6 +283,14 @@ void KernelBuilder::interleave(function_ref<void()> build) {
     op->moveBefore(getInsertionBlock(), getInsertionPoint());
 }
 
+/// Returns the address that `op` loads a vector from or stores to, if any.
+static Value getVectorAddress(Operation *op) {
+  if (isa<LLVM::StoreOp, LLVM::MaskedStoreOp>(op))
+    return op->getOperand(1);
+  auto load = dyn_cast<LLVM::LoadOp>(op);
+  return load && isa<VectorType>(load.getType()) ? load.getAddr() : Value();
+}
+
 void KernelBuilder::hoistAddresses(Operation *root) {
   root->walk([](Block *block) {
     // An address moves above the last intrinsic; or, for a few, above all of a
@@ -294,9 +302,8 @@ void KernelBuilder::hoistAddresses(Operation *root) {
     for (Operation &op : *block) {
       if (op.getNumRegions())
         barrier = nullptr;
-      auto load = dyn_cast<LLVM::LoadOp>(op);
-      auto store = dyn_cast<LLVM::StoreOp>(op);
-      bool isAccess = (load && isa<VectorType>(load.getType())) || store;
+      Value pointer = getVectorAddress(&op);
+      bool isAccess = pointer != nullptr;
       if (isa<LLVM::CallIntrinsicOp>(op) ||
           (isAccess && (!barrier || moved == kMostMoved))) {
         barrier = &op;
@@ -306,8 +313,7 @@ void KernelBuilder::hoistAddresses(Operation *root) {
       sinceBarrier.insert(&op);
       if (!isAccess)
         continue;
-      auto address = (load ? load.getAddr() : store.getAddr())
-                         .getDefiningOp<LLVM::GEPOp>();
+      auto address = pointer.getDefiningOp<LLVM::GEPOp>();
       if (!address || !sinceBarrier.contains(address) ||
           sinceBarrier.contains(address.getBase().getDefiningOp()))
         continue;

@@ -91,9 +91,9 @@ public:
                       [=](const Tile &tile, int64_t) { return value(tile); });
   }
   Value loadResidual() override {
-    return b.load(
-        VectorType::get(width, b.getI8Type()),
-        frame.seek(residual, Slot::ResidualOffset, stage.residual, chain));
+    return b.load(VectorType::get(width, b.getI8Type()),
+                  frame.seek(residual, Slot::ResidualOffset, stage.residual,
+                             chain, when));
   }
 
 private:
@@ -523,15 +523,14 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
                        });
   setAddresses(offsets[0]);
   // Filling an accumulator takes long enough to hide the other loads.
-  SmallVector<Value> destinations;
+
   for (chain = 0; chain < stage.chains; ++chain) {
     getSums(chain) = b.spread(getSums(chain), width);
     if (chain < weightLoads)
       getWeight(chain) = loadWeight(0, chain);
     if (chain < stage.sources)
       getCodes(chain) = loadCodes(chain);
-    destinations.push_back(
-        frame.seek(output, Slot::OutputOffset, stage.output, chain));
+
     if (chain == 0 && !stage.layer.isDepthwise())
       frame.hoistHere();
   }
@@ -556,7 +555,10 @@ void PlanarStage::StripEmitter::emit(Value input, Value output,
   }
 
   // The steps of one rescale wait for each other, so the chains take turns.
-  SmallVector<Value> codes;
+  SmallVector<Value> codes, destinations;
+  for (chain = 0; chain < stage.chains; ++chain)
+    destinations.push_back(
+        frame.seek(output, Slot::OutputOffset, stage.output, chain, when));
   b.interleave([&] {
     for (chain = 0; chain < stage.chains; ++chain)
       codes.push_back(stage.epilogue.rescale(b, frame.tiles.front().rescale,

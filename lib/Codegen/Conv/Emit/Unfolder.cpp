@@ -2,7 +2,7 @@
 
 #include "Emit/Unfolder.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -18,6 +18,7 @@ Unfolder::Unfolder(const Layer &layer, const ConvTarget &target,
     : target(target), rows(layer.rows), columns(layer.columns),
       channels(channels), lanes(target.table.byteLanes),
       zeroPoint(layer.inputZeroPoint), flat(isFlat(layer)),
+      masksStores(target.table.hasBitMasks && layer.isDepthwise()),
       channelStride((bandRows + getExtraRows(rows)) * columns.output) {
   for (int64_t tap = 0; tap < rows.taps; ++tap)
     if (int64_t phase = tap * rows.dilation % rows.stride;
@@ -61,7 +62,7 @@ void Unfolder::emitPadding(KernelBuilder &b, Value scratch,
           b.store(b.constant(type, zeroPoint), at[0]);
         });
   };
-  if (!flat)
+  if (!flat || masksStores)
     return fill(scratch, getBytes() - lanes);
 
   Span copied = getRows(0, band);
@@ -109,28 +110,23 @@ void Unfolder::copyPlanes(KernelBuilder &b, Value source, Value scratch,
     int64_t stripLanes = std::max<int64_t>(llvm::PowerOf2Ceil(size), 8);
     auto type = VectorType::get(stripLanes, b.getI8Type());
     Expr codes = b.load(type, at[0]);
-    SmallVector<Value> copies;
     for (int64_t tap = 0; tap < columns.taps; ++tap) {
-      int64_t shift = getShift(tap);
-      Expr kept = codes;
-      if (shift || size < stripLanes) {
-        if (target.table.hasBitMasks) {
-          kept = codes.where(
-              b.load(type.clone(b.getI1Type()), at[2], reserveMask(shift)),
-              zeroPoint);
-        } else {
-          Expr mask = b.load(type, at[2], reserveMask(shift));
-          kept = (codes & mask) | ((mask ^ -1) & zeroPoint);
-        }
+      int64_t shift = getShift(tap), offset = getPlaneOffset(tap) - shift;
+      if (!shift && size == stripLanes) {
+        b.store(codes, at[1], offset);
+        continue;
       }
-      // Each copy is stored once the next is under way.
-      copies.push_back(kept);
-      if (tap)
-        b.store(copies[tap - 1], at[1],
-                getPlaneOffset(tap - 1) - getShift(tap - 1));
+      Expr mask =
+          b.load(target.table.hasBitMasks ? type.clone(b.getI1Type()) : type,
+                 at[2], reserveMask(shift));
+      if (masksStores)
+        LLVM::MaskedStoreOp::create(b, codes, b.advance(at[1], offset), mask,
+                                    /*alignment=*/1);
+      else if (target.table.hasBitMasks)
+        b.store(codes.where(mask, zeroPoint), at[1], offset);
+      else
+        b.store((codes & mask) | ((mask ^ -1) & zeroPoint), at[1], offset);
     }
-    b.store(copies.back(), at[1],
-            getPlaneOffset(columns.taps - 1) - getShift(columns.taps - 1));
   };
   b.repeat(count / lanes, at, [&] {
     copyStrip(lanes);

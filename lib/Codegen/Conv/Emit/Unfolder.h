@@ -53,6 +53,9 @@ private:
   const int64_t channels, lanes;
   const int32_t zeroPoint;
   const bool flat;
+  /// Whether stores skip the padding, which is then all written beforehand.
+  /// That pays where many channels take turns in the same planes.
+  const bool masksStores;
   /// The input rows, modulo the stride, that the window touches.
   SmallVector<int64_t> phases;
   int64_t channelStride;

@@ -272,7 +272,7 @@ static Choice chooseDepthwise(const Layer &layer, const TargetTable &table,
   double cell = std::max(terms * getStepCycles(offer, layer, weights),
                          table.hasScalarOperands ? 2 * loads : 0) +
                 offer.registers * table.epilogueCycles * (share + 0.2) +
-                (table.hasScalarOperands ? 2 * terms : 0);
+                (table.hasScalarOperands ? 4 * terms : 0);
   choice.cycles = cell * divideCeil(layer.outputs, offer.lanes) *
                   layer.rows.output * layer.columns.output;
   return choice;
