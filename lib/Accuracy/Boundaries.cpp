@@ -76,3 +76,16 @@ LogicalResult qopt::widenBoundaries(func::FuncOp function, Workbench &bench,
   }
   return success();
 }
+
+FailureOr<bool> qopt::isBeyondRecovery(func::FuncOp function, Workbench &bench,
+                                       const Scheme &scheme) {
+  constexpr double kLeastSqnr = 5;
+  FailureOr<Experiment> experiment =
+      Experiment::create(function, bench, scheme);
+  if (failed(experiment))
+    return failure();
+  FailureOr<FieldErrors> errors = experiment->simulate();
+  if (failed(errors))
+    return failure();
+  return llvm::sum_of(errors->signal) > 0 && errors->getMeanSqnr() < kLeastSqnr;
+}

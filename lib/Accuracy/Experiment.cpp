@@ -110,11 +110,13 @@ void qopt::addFaintProbes(func::FuncOp function, Workbench &bench) {
                                   RmsNormOp, RsqrtOp>))
     return;
   // They alternate between the samples to fit to and the held-out ones.
-  constexpr float kGains[] = {0x1p-4f, 0x1p-9f, 0x1p-14f, 0};
+  constexpr std::pair<float, float> kGains[] = {
+      {1, 0x1p-18f}, {0x1p-18f, 1}, {0x1p-9f, 0x1p-14f}, {0, 0}};
   for (auto [index, gain] : llvm::enumerate(kGains)) {
     for (bool isHeldOut : {false, true}) {
       std::vector<size_t> part = splitSamples(bench, isHeldOut);
-      bench.addProbe(part[index * part.size() / std::size(kGains)], gain);
+      bench.addProbe({part[index * part.size() / std::size(kGains)], gain.first,
+                      gain.second});
     }
   }
 }

@@ -10,6 +10,7 @@
 
 #include "qopt/Accuracy/Compare.h"
 #include "qopt/Accuracy/Improve.h"
+#include "qopt/Dialect/QOpt/IR/MathOps.h"
 #include "qopt/Quantizer/Pipeline.h"
 #include "qopt/Quantizer/Transforms.h"
 
@@ -113,6 +114,9 @@ Precision Widener::widen(size_t step, Precision present,
   Operation *op = stepper.getSteps()[step].op;
   if (getRank(present) >= getRank(wanted) || goal.fixedOps.contains(op))
     return present;
+  // Their int16 kernels interpolate in a table, which fails near the pole.
+  if (isa<LogOp, RsqrtOp>(op))
+    return Precision::Float32;
   return supportsPrecision(op, wanted, scheme) ? wanted : Precision::Float32;
 }
 

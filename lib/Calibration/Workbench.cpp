@@ -64,16 +64,24 @@ std::vector<size_t> Workbench::pickSamples(size_t count) const {
 llvm::Expected<Sample> Workbench::read(size_t number) const {
   if (number < getNumSamples())
     return samples->read(number);
-  auto [original, gain] = probes[number - getNumSamples()];
-  llvm::Expected<Sample> sample = samples->read(original);
+  Probe probe = probes[number - getNumSamples()];
+  llvm::Expected<Sample> sample = samples->read(probe.original);
   if (!sample)
     return sample;
   for (Array &array : *sample) {
     if (array.getType() != ElementType::Float32)
       continue;
     Array scaled(array.getType(), array.getShape());
-    llvm::transform(array.getValues<float>(), scaled.getValues<float>().begin(),
-                    [gain = gain](float value) { return value * gain; });
+    double gain = probe.firstGain;
+    double ratio =
+        gain == 0 ? 0
+                  : std::pow(probe.lastGain / gain,
+                             1.0 / static_cast<double>(array.getNumElements()));
+    for (auto [to, from] :
+         llvm::zip_equal(scaled.getValues<float>(), array.getValues<float>())) {
+      to = static_cast<float>(from * gain);
+      gain *= ratio;
+    }
     array = scaled;
   }
   return sample;

@@ -38,7 +38,8 @@ public:
 private:
   LogicalResult checkOptions(bool hasSamples);
   void skipOtherSignatures();
-  LogicalResult improve();
+  LogicalResult improve(func::FuncOp calibrated);
+  LogicalResult fallBackToMinMax(func::FuncOp calibrated);
   LogicalResult measure(ModuleOp original);
   void warnOfLoss() const;
 
@@ -91,12 +92,29 @@ void Quantizer::skipOtherSignatures() {
   });
 }
 
-LogicalResult Quantizer::improve() {
+LogicalResult Quantizer::fallBackToMinMax(func::FuncOp calibrated) {
+  emitWarning(UnknownLoc::get(context))
+      << "the scheme " << scheme.name << " loses too much of this model for "
+      << "any recovery, so it gets plain min/max";
+  OwningOpRef<func::FuncOp> copy = calibrated.clone();
+  main.getBody().takeBody(copy->getBody());
+  main->setAttrs(calibrated->getAttrDictionary());
+  isBest = false;
+  scheme.wideHeadroom = 1;
+  return pipeline.plan();
+}
+
+LogicalResult Quantizer::improve(func::FuncOp calibrated) {
   if (choosesRanges && failed(equalizeChannels(main, *bench, scheme)))
     return failure();
   if (isBest && scheme.needsKernels && scheme.ioType == "float" &&
       failed(widenBoundaries(main, *bench, scheme, goal)))
     return failure();
+  if (isBest && !scheme.isProtective && !options.errorRatio) {
+    FailureOr<bool> isLost = isBeyondRecovery(main, *bench, scheme);
+    if (failed(isLost) || *isLost)
+      return failed(isLost) ? failure() : fallBackToMinMax(calibrated);
+  }
   if (choosesRanges && failed(clipRanges(main, *bench, scheme)))
     return failure();
   if (!options.errorRatio && !(isBest && scheme.isProtective))
@@ -164,7 +182,8 @@ FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
     if (failed(created))
       return failure();
     bench = std::move(*created);
-    if (choosesRanges && !options.calibration.recordsEverything)
+    if (choosesRanges && scheme.isProtective &&
+        !options.calibration.recordsEverything)
       addFaintProbes(main, *bench);
   }
 
@@ -186,7 +205,8 @@ FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
   for (Operation &op : main.getOps())
     if (op.hasAttr(kPrecisionAttr))
       goal.fixedOps.insert(&op);
-  if (failed(pipeline.plan()) || (calibrates && bench && failed(improve())))
+  if (failed(pipeline.plan()) ||
+      (calibrates && bench && failed(improve(*getMainFunction(*original)))))
     return failure();
 
   result.config = LayerConfig::collect(main, scheme);

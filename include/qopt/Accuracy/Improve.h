@@ -47,6 +47,11 @@ struct WideningGoal {
 LogicalResult widenBoundaries(func::FuncOp function, Workbench &bench,
                               const Scheme &scheme, const WideningGoal &goal);
 
+/// Returns whether rounding the activations as planned leaves so little of the
+/// outputs that to fit the weights to it would be to train the model anew.
+FailureOr<bool> isBeyondRecovery(func::FuncOp function, Workbench &bench,
+                                 const Scheme &scheme);
+
 /// Returns the estimated time of the result over that of the model as it was.
 FailureOr<double> widenLayers(func::FuncOp function, Workbench &bench,
                               const Scheme &scheme, const WideningGoal &goal);

@@ -30,11 +30,14 @@ public:
   /// Returns the numbers of at most `count` samples, evenly spread.
   std::vector<size_t> pickSamples(size_t count) const;
 
-  /// Adds a sample that is number `original` with its floats times `gain`. Such
-  /// probes are numbered after the real samples, and are not counted above.
-  void addProbe(size_t original, float gain) {
-    probes.emplace_back(original, gain);
-  }
+  /// A copy of a sample whose floats are scaled, by a gain that changes
+  /// geometrically from the first element to the last.
+  struct Probe {
+    size_t original;
+    float firstGain, lastGain;
+  };
+  /// Probes are numbered after the real samples, and are not counted above.
+  void addProbe(Probe probe) { probes.push_back(probe); }
   auto getProbes() const {
     return llvm::seq(getNumSamples(), getNumSamples() + probes.size());
   }
@@ -70,7 +73,7 @@ private:
   MLIRContext *context = nullptr;
   WorkOptions options;
   std::unique_ptr<SampleSource> samples;
-  SmallVector<std::pair<size_t, float>> probes;
+  SmallVector<Probe> probes;
   StepCache cache;
 };
 
