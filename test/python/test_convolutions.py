@@ -228,6 +228,15 @@ def test_stride_along_a_single_column(tmp_path, element):
     check(network, tmp_path, "host")
 
 
+@pytest.mark.parametrize("target", ["a53", "x60"])
+def test_addition_in_strips_of_two_widths(tmp_path, target):
+    network = Network(3, "i8")
+    for _ in range(3):
+        y = network.conv(network.input((1, 12, 12, 8)), 16, (2, 4), same=False)
+        network.results.append(network.add(y, y))
+    check(network, tmp_path, target)
+
+
 @pytest.mark.parametrize("target", ["host", "n1", "x60"])
 def test_bands_of_rows(tmp_path, target):
     network = Network(1, "i8")

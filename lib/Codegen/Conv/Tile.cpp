@@ -207,11 +207,11 @@ void ChainEmitter::run() {
     storage->tensor = result;
 }
 
-static void tileBlock(Block &block, KernelLibrary &library, bool saveMemory) {
+static void tileBlock(Block &block, KernelLibrary &library) {
   StageGraph graph(block, library);
   if (graph.nodes.empty())
     return;
-  for (const Chain &chain : formChains(graph, saveMemory))
+  for (const Chain &chain : formChains(graph, library.saveMemory))
     ChainEmitter(graph, chain, library).run();
 
   for (StageGraph::Node &node : graph.nodes)
@@ -235,9 +235,9 @@ struct TilePass : conv::impl::TilePassBase<TilePass> {
     SetVector<Block *> blocks;
     getOperation().walk(
         [&](kernel::ConvOp op) { blocks.insert(op->getBlock()); });
-    KernelLibrary library(getOperation(), *target);
+    KernelLibrary library(getOperation(), *target, saveMemory);
     for (Block *block : blocks)
-      tileBlock(*block, library, saveMemory);
+      tileBlock(*block, library);
   }
 };
 } // namespace

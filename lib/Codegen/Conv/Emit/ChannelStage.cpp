@@ -8,11 +8,11 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::conv;
 
-static Type getPackedType(Method method, Builder b) {
-  if (method == Method::Float)
-    return b.getF32Type();
-  return method == Method::Pair || method == Method::Wide ? b.getI16Type()
-                                                          : b.getI8Type();
+static Type getPackedType(Method method, Type weightType, bool saveMemory) {
+  bool isWide = method == Method::Pair || method == Method::Wide;
+  if (method == Method::Float || (isWide && saveMemory))
+    return weightType;
+  return IntegerType::get(weightType.getContext(), isWide ? 16 : 8);
 }
 
 ChannelStage::ChannelStage(KernelLibrary &library, const Layer &original,
@@ -26,7 +26,7 @@ ChannelStage::ChannelStage(KernelLibrary &library, const Layer &original,
           VectorType::get(lanes, method == Method::Float
                                      ? layer.inputType
                                      : IntegerType::get(loc.getContext(), 32))),
-      packedType(getPackedType(method, Builder(loc.getContext()))) {
+      packedType(getPackedType(method, layer.weightType, library.saveMemory)) {
   kernel::ConvOp op = layer.op;
   int64_t narrowest = std::min(getBytes(op.getType().getElementType()),
                                getBytes(output.element));
@@ -161,8 +161,8 @@ public:
     });
   }
 
-  Value loadPerTile(int64_t slot, Type type, PerTile value) override {
-    return frame.load({slot}, type, Frame::Load::Cached,
+  Value loadPerTile(const Key &key, Type type, PerTile value) override {
+    return frame.load(key, type, Frame::Load::Cached,
                       [=](const Tile &tile, int64_t) { return value(tile); });
   }
 

@@ -9,6 +9,8 @@
 
 #include "Emit/ChannelStage.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 #include "qopt/Support/Sort.h"
 
 using namespace mlir;
@@ -33,7 +35,14 @@ private:
   int64_t countParts(const Tile &tile) const;
   func::FuncOp emitKernel(TileClass &tiles, const Window &rows);
 
+  /// Returns the taps of an output that are multiplied.
+  Span getTaps(const Window &window, const Axis &axis, int64_t index) const {
+    return multipliesPadding ? Span{0, axis.taps} : window.getTaps(axis, index);
+  }
+
   const int64_t groupPixels = getStepDepth(method);
+  /// Skipping the padding is faster, but takes a start for each kind of edge.
+  const bool multipliesPadding = library.saveMemory && storedZero;
 };
 
 /// Emits one register tile.
@@ -70,7 +79,8 @@ private:
 
 SmallVector<int64_t> DepthwiseStage::getGroups(int64_t column) const {
   const Axis &axis = layer.columns;
-  bool sharesGroups = groupPixels > 1 && axis.stride == 1 && axis.dilation == 1;
+  bool sharesGroups = groupPixels > 1 && axis.stride == 1 &&
+                      axis.dilation == 1 && !library.saveMemory;
   SmallVector<int64_t> starts = {sharesGroups ? -(column % 2) : 0};
   for (int64_t tap = 1; tap < axis.taps; ++tap)
     if (tap * axis.dilation >= starts.back() + groupPixels)
@@ -174,8 +184,8 @@ func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
 SmallVector<DepthwiseStage::TileEmitter::Term>
 DepthwiseStage::TileEmitter::listTerms(const Cell &cell) const {
   int64_t parts = stage.method == Method::Dot ? frame.tiles.variant : 1;
-  Span rowTaps = rows.getTaps(layer.rows, cell.row);
-  Span columnTaps = columns.getTaps(layer.columns, cell.column);
+  Span rowTaps = stage.getTaps(rows, layer.rows, cell.row);
+  Span columnTaps = stage.getTaps(columns, layer.columns, cell.column);
   SmallVector<Term> terms;
   for (int64_t rowTap = rowTaps.begin; rowTap < rowTaps.end; ++rowTap)
     for (int64_t start : stage.getGroups(cell.column))
@@ -189,8 +199,8 @@ DepthwiseStage::TileEmitter::listTerms(const Cell &cell) const {
 }
 
 Value DepthwiseStage::TileEmitter::loadStart(const Cell &cell) {
-  Span rowTaps = rows.getTaps(layer.rows, cell.row);
-  Span columnTaps = columns.getTaps(layer.columns, cell.column);
+  Span rowTaps = stage.getTaps(rows, layer.rows, cell.row);
+  Span columnTaps = stage.getTaps(columns, layer.columns, cell.column);
   bool isCommon = !stage.storedZero ||
                   rowTaps.size() * columnTaps.size() == layer.getTapCount();
   return stage.loadStart(frame, cell.vector, rowTaps, columnTaps,
@@ -214,7 +224,8 @@ Value DepthwiseStage::TileEmitter::loadGroup(const Cell &cell,
   int64_t channels = frame.tiles.front().channels.size() +
                      buffer.getStoredChannels() - buffer.channels;
   int64_t lanes = stage.lanes, pixels = stage.groupPixels;
-  Span present = findInside(first, 1, pixels, inside);
+  Span present =
+      rows.inside.contains(row) ? findInside(first, 1, pixels, inside) : Span();
   LaneOffsets offsets(pixels * lanes);
   SmallVector<int32_t> order(pixels * lanes, KernelBuilder::kZeroLane);
   for (int64_t pixel = present.begin; pixel < present.end; ++pixel)
@@ -228,7 +239,20 @@ Value DepthwiseStage::TileEmitter::loadGroup(const Cell &cell,
                           getOffset(buffer, frame.tiles, position);
     }
   Value codes = b.gather(buffer.element, input, offsets, buffer.hasSlack());
-  return group = b.shuffle(stage.toStored(b, codes), order);
+  group = b.shuffle(stage.toStored(b, codes), order);
+  if (!stage.multipliesPadding || present.size() == pixels)
+    return group;
+  SmallVector<APInt> padding;
+  for (int32_t lane : order)
+    padding.push_back(
+        APInt(32, lane == KernelBuilder::kZeroLane ? stage.storedZero : 0,
+              /*isSigned=*/true)
+            .trunc(buffer.element.getIntOrFloatBitWidth()));
+  return group = b.expr(group) |
+                 arith::ConstantOp::create(
+                     b, DenseElementsAttr::get(
+                            cast<ShapedType>(group.getType()), padding))
+                     .getResult();
 }
 
 Value DepthwiseStage::TileEmitter::loadWeights(const Cell &cell,

@@ -136,10 +136,12 @@ private:
     return source.loadPerChannel(nextSlot++, type, std::move(value));
   }
 
-  /// Numbers stay out of the code, so that layers can share it.
+  /// Numbers stay out of the code, so that layers can share it. A number names
+  /// its own slot, as kernels of different widths may ask for different ones.
   Value number(Type type, int64_t value) {
-    return source.loadPerTile(nextSlot++, type,
-                              [=](const Tile &) { return value; });
+    return source.loadPerTile(
+        {static_cast<int64_t>(Slot::Number), getBytes(type), value}, type,
+        [=](const Tile &) { return value; });
   }
 
   Value clampBytes(Value bytes, int64_t low, int64_t high, bool isUnsigned);
@@ -188,7 +190,7 @@ Value Epilogue::Emitter::rescaleToBytes(const RescalePlan &plan, Value sums) {
     rescale.shift = b.constant(b.getI32Type(), plan.shift);
   else if (plan.form == ScaledHigh)
     rescale.shift =
-        source.loadPerTile(nextSlot++, b.getI32Type(),
+        source.loadPerTile({nextSlot++}, b.getI32Type(),
                            [](const Tile &tile) { return tile.rescale.shift; });
   else
     rescale.second = constant(&RescaleConstants::second);

@@ -22,6 +22,7 @@ enum class Slot : int64_t {
   Weights,
   GroupCount,
   Prescale,
+  Number,
   /// The epilogue numbers its own from these on.
   Rescale,
   FusedOps = Rescale + 16,
@@ -39,7 +40,7 @@ public:
   virtual Value loadPerChannel(int64_t slot, Type type, PerChannel value) = 0;
 
   /// Returns a scalar, or a vector of it.
-  virtual Value loadPerTile(int64_t slot, Type type, PerTile value) = 0;
+  virtual Value loadPerTile(const Key &key, Type type, PerTile value) = 0;
 
   virtual Value loadResidual() = 0;
 };

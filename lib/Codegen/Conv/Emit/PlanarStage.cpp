@@ -86,8 +86,8 @@ public:
                         return value(tile, chain);
                       });
   }
-  Value loadPerTile(int64_t slot, Type type, PerTile value) override {
-    return frame.load({slot}, type, when,
+  Value loadPerTile(const Key &key, Type type, PerTile value) override {
+    return frame.load(key, type, when,
                       [=](const Tile &tile, int64_t) { return value(tile); });
   }
   Value loadResidual() override {

@@ -19,10 +19,13 @@ namespace mlir::qopt::conv {
 /// Adds functions to a module, and shares those that are equal.
 class KernelLibrary {
 public:
-  KernelLibrary(ModuleOp module, const ConvTarget &target)
-      : target(target), module(module), symbols(module) {}
+  KernelLibrary(ModuleOp module, const ConvTarget &target, bool saveMemory)
+      : target(target), saveMemory(saveMemory), module(module),
+        symbols(module) {}
 
   const ConvTarget &target;
+  /// Whether small constants and a small arena count for more than speed.
+  const bool saveMemory;
 
   /// Defines a function of `pointers` pointers and then `counts` indices.
   func::FuncOp define(Location loc, StringRef name, int pointers, int counts,

@@ -72,6 +72,8 @@ Value X86Target::multiplyAdd(KernelBuilder &b, Method method, Value sums,
                              Value activations, Value weights) const {
   if (method != Method::Dot && method != Method::Pair)
     return ConvTarget::multiplyAdd(b, method, sums, activations, weights);
+  if (method == Method::Pair)
+    weights = b.expr(weights).toInt(16);
   if (hasVNNI)
     return b.intrinsic(Twine("x86.avx512.") +
                            (method == Method::Dot ? "vpdpbusd." : "vpdpwssd.") +
