@@ -65,6 +65,7 @@ private:
   /// The taps of each tile, under its first channel.
   std::vector<TapList> taps;
   std::map<Key, func::FuncOp> paddingKernels, unfoldKernels;
+  /// The band whose padding the scratch memory holds.
   std::optional<Window> paddedBand;
 };
 
@@ -298,9 +299,6 @@ void PlanarStage::prepare(int64_t mostRows) {
 void PlanarStage::schedule(Span rows, std::vector<Call> &calls) {
   for (int64_t first = rows.begin; first < rows.end; first += bandRows)
     scheduleBand({first, std::min(first + bandRows, rows.end)}, calls);
-  // The next image finds the padding of this one's last band.
-  if (rows.end == layer.rows.output)
-    paddedBand.reset();
 }
 
 void PlanarStage::scheduleBand(Span rows, std::vector<Call> &calls) {
