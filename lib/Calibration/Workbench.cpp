@@ -103,7 +103,8 @@ LogicalResult Workbench::run(StringRef stage, size_t count, unsigned workers,
       turn.wait(lock, [&] { return done == position; });
       if (error && !problem)
         problem = toString(std::move(error));
-      llvm::consumeError(std::move(error));
+      else
+        llvm::consumeError(std::move(error));
       if (!problem && commit)
         commit(worker, position);
       if (!problem && worker == 0 && options.progress && !stage.empty() &&
