@@ -8,6 +8,7 @@
 #include "qopt/Dialect/QOpt/IR/OpInterfaces.h"
 #include "qopt/Dialect/QOpt/IR/QuantInterfaces.h"
 
+#include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Dialect.h"
