@@ -143,6 +143,9 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
                    (method == Method::Dot || method == Method::Float);
 
   auto fits = [&](int64_t pixels, int64_t vectors) {
+    if (method == Method::Dot &&
+        pixels * (vectors - extra) > table.mostAccumulators)
+      return false;
     double taken = pixels * vectors * offer.registers;
     if (method == Method::Partial)
       taken = std::max<int64_t>(pixels * vectors, 2) * offer.registers * 1.5;

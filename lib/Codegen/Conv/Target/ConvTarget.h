@@ -27,6 +27,8 @@ struct MethodOffer {
 struct TargetTable {
   int64_t registers = 16;
   int64_t registerBytes = 16;
+  /// The most accumulators of an 8-bit tile that still pay.
+  int64_t mostAccumulators = 32;
   /// The lanes of the widest 8-bit vector that copies and sums use.
   int64_t byteLanes = 16;
   SmallVector<MethodOffer> offers;

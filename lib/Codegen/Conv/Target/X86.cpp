@@ -37,6 +37,8 @@ X86Target::X86Target(kernel::TargetAttr target) {
                  RescaleForm::RoundTwice};
   table.loadCycles = isWide ? 1 : 0.5;
   table.broadcastCycles = 0.5;
+  // A longer epilogue fails to overlap the products of the next tile.
+  table.mostAccumulators = 16;
   table.loadInterference = 0.15;
   table.epilogueCycles = 2.5;
   table.hasUnsignedDot = true;
