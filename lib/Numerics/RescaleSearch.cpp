@@ -298,6 +298,22 @@ static bool chooseScaledHighShifts(ArrayRef<ChannelRescale> channels,
   return prescaleBits >= 0 && plan.shift >= 0;
 }
 
+/// Returns one rescale for several channels that differ only in their ranges.
+static std::optional<ChannelRescale>
+mergeRanges(ArrayRef<ChannelRescale> channels) {
+  if (channels.size() < 2)
+    return std::nullopt;
+  ChannelRescale merged = channels.front();
+  for (const ChannelRescale &rescale : channels) {
+    if (std::tie(rescale.scale, rescale.zeroPoint, rescale.min, rescale.max) !=
+        std::tie(merged.scale, merged.zeroPoint, merged.min, merged.max))
+      return std::nullopt;
+    merged.lowest = std::min(merged.lowest, rescale.lowest);
+    merged.highest = std::max(merged.highest, rescale.highest);
+  }
+  return merged;
+}
+
 int mlir::qopt::getWrappedHighShift(ArrayRef<ChannelRescale> channels) {
   int shift = 8;
   for (const ChannelRescale &rescale : channels)
@@ -339,6 +355,12 @@ mlir::qopt::searchRescale(RescaleForm form, ArrayRef<ChannelRescale> channels,
     }
     return RescaleConstants{0, rescale.scale.multiplier, rescale.scale.shift};
   };
+  // Channels of one scale can share their constants, which are then scalars.
+  if (std::optional<ChannelRescale> merged = mergeRanges(channels))
+    if (std::optional<RescaleConstants> constants = search(*merged)) {
+      plan.channels.assign(channels.size(), *constants);
+      return plan;
+    }
   for (const ChannelRescale &rescale : channels) {
     std::optional<RescaleConstants> constants = search(rescale);
     if (!constants)

@@ -98,7 +98,13 @@ class Network:
             weights[::3] = 0
         offset = self.pick.choice([0, 0, 0, self.pick.randint(-128, 127)]) * (self.element == "i8")
         wide, zero_point = self.element == "i16", self.zero_point()
-        scales = gain / (min(spread, 127) + abs(offset)) * self.numbers.uniform(0.3, 1.5, outputs)
+        scales = (
+            gain
+            / (min(spread, 127) + abs(offset))
+            * np.resize(
+                self.numbers.uniform(0.3, 1.5, self.pick.choice([1, outputs, outputs])), outputs
+            )
+        )
         fractions, shifts = np.frexp(scales)
         sums = "i64" if wide else "i32"
         w = self.emit(f"arith.constant {dense(weights, 'i8')}")

@@ -151,6 +151,16 @@ public:
   }
 
   Value loadPerChannel(int64_t slot, Type type, PerChannel value) override {
+    auto isUniform = [&](const Tile &tile) {
+      return llvm::all_of(llvm::seq(std::ssize(tile.channels)),
+                          [&](int64_t position) {
+                            return value(tile, position) == value(tile, 0);
+                          });
+    };
+    if (llvm::all_of(frame.tiles.tiles, isUniform))
+      return frame.load(
+          {slot}, type, to.constants,
+          [=](const Tile &tile, int64_t) { return value(tile, 0); });
     return join([&](const Cell &cell) {
       return frame.load(
           {slot, cell.vector}, VectorType::get(stage.lanes, type), to.constants,

@@ -36,7 +36,7 @@ public:
 
   virtual ~LaneSource() = default;
 
-  /// Returns a vector, or a scalar if all lanes are of one channel.
+  /// Returns a vector, or a scalar if all lanes are the same.
   virtual Value loadPerChannel(int64_t slot, Type type, PerChannel value) = 0;
 
   /// Returns a scalar, or a vector of it.
