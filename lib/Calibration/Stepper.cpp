@@ -191,12 +191,7 @@ LogicalResult Stepper::compile(StepCache &cache) {
 
   // Dialects cannot be loaded once threads share the context.
   MLIRContext *context = function.getContext();
-  DialectRegistry registry;
-  registerCodegenDialects(registry);
-  if (!registry.isSubsetOf(context->getDialectRegistry()))
-    context->appendDialectRegistry(registry);
-  for (StringRef name : registry.getDialectNames())
-    context->getOrLoadDialect(name);
+  loadCodegenDialects(context);
   if (failed(failableParallelForEach(
           context, batches, [&](ArrayRef<Step *> batch) {
             return batch.empty() ? success() : compileTogether(batch);

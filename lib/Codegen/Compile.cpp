@@ -54,10 +54,7 @@ FailureOr<CompiledModel> qopt::compile(ModuleOp module,
       resolveTarget(context, options.target);
   if (!target)
     return fail(toString(target.takeError()));
-  DialectRegistry registry;
-  registerCodegenDialects(registry);
-  if (!registry.isSubsetOf(context->getDialectRegistry()))
-    context->appendDialectRegistry(registry);
+  loadCodegenDialects(context);
 
   OwningOpRef<ModuleOp> lowered = fixShapes(module, options);
   if (!lowered)

@@ -60,3 +60,17 @@ void qopt::registerCodegenDialects(DialectRegistry &registry) {
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
 }
+
+void qopt::loadCodegenDialects(MLIRContext *context) {
+  DialectRegistry registry;
+  registerCodegenDialects(registry);
+  OpPassManager pm;
+  CompileOptions options;
+  options.profile = true;
+  buildCodegenPipeline(pm, options);
+  pm.getDependentDialects(registry);
+  if (!registry.isSubsetOf(context->getDialectRegistry()))
+    context->appendDialectRegistry(registry);
+  for (StringRef name : registry.getDialectNames())
+    context->getOrLoadDialect(name);
+}

@@ -32,6 +32,10 @@ void buildCodegenPipeline(OpPassManager &pm, const CompileOptions &options);
 /// Adds the dialects and the translations that code generation needs.
 void registerCodegenDialects(DialectRegistry &registry);
 
+/// Loads every dialect that any compilation needs, after which threads can
+/// compile in `context` at once.
+void loadCodegenDialects(MLIRContext *context);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_CODEGEN_PASSES_H
