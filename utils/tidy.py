@@ -53,10 +53,13 @@ def tidy(sources: list[Path], command: tuple[str, ...]) -> str:
 
 def main() -> int:
     wanted = [Path(path).resolve() for path in sys.argv[1:]] or [ROOT]
+    listing = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True)
+    tracked = {ROOT / name for name in listing.split("\0")}
     groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source = Path(entry["file"])
-        if source.suffix != ".cpp" or source.is_relative_to(BUILD):
+        # The build also compiles generated files, and nanobind from a Python environment.
+        if source.suffix != ".cpp" or source not in tracked:
             continue
         if any(source.is_relative_to(path) for path in wanted):
             words = shlex.split(entry["command"])
