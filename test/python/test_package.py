@@ -161,8 +161,11 @@ def test_progress_and_interruption(model, images):
         if len(steps) == 1:
             os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell starts a background job with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         qopt.quantize(model, images, progress=interrupt)
+    signal.signal(signal.SIGINT, inherited)
     assert len(steps) == 1 and steps[0][1] > 0
     assert qopt.quantize(model, images[:2], method="minmax", scheme="int8").summary
 

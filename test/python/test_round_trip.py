@@ -63,7 +63,11 @@ def test_circle_holds_the_same_model(every_op, tmp_path):
     exported = round_trip(tmp_path, every_op[0])
     circle = round_trip(tmp_path, exported, to="circle")
     assert circle[4:8] == b"CIR0" and parse(circle).version == 0
-    assert round_trip(tmp_path, circle) == round_trip(tmp_path, exported)
+    # Circle has no dynamic-range layers, and holds them as weights-only ones.
+    text = import_text(tmp_path, exported)
+    assert "qopt.dynamic_range, " in text
+    expected = translate(tmp_path, text.replace("qopt.dynamic_range, ", ""), "--export-tflite")
+    assert round_trip(tmp_path, circle) == expected
 
 
 class Counter(tf.Module):

@@ -304,6 +304,7 @@ static Value convertResize(TosaBuilder &b, OpT op) {
 
   // Position `i` reads `(i * step + offset) / unit`.
   Extents scale, offsets, borders;
+  Value input = op.getInput();
   for (int axis = 1; axis < 3; ++axis) {
     int64_t from = getShape(op.getInput())[axis], to = getShape(op)[axis];
     bool aligns = op.getAlignCorners() && from > 1 && to > 1;
@@ -317,6 +318,13 @@ static Value convertResize(TosaBuilder &b, OpT op) {
       offset = step / 2 - unit / 2;
     else if (kIsNearest && !aligns)
       offset = -unit / 2;
+    // Upstream's lowering extrapolates from a negative integer position, where
+    // TOSA repeats the edge. With the edge repeated here, none is negative.
+    if (hasWeights && offset < 0) {
+      input = b.concat({b.sliceAxis(input, axis, 0, 1), input}, axis);
+      offset += unit;
+      ++from;
+    }
     int64_t common = hasWeights ? 1 : std::gcd(std::gcd(unit, step), offset);
     scale.append({unit / common, step / common});
     offsets.push_back(offset / common);
@@ -326,7 +334,7 @@ static Value convertResize(TosaBuilder &b, OpT op) {
                          : tosa::ResizeMode::BILINEAR;
   Value result = b.make<tosa::ResizeOp>(
       getShape(op), hasWeights ? b.getI32Type() : type,
-      {op.getInput(), b.extents(scale), b.extents(offsets), b.extents(borders)},
+      {input, b.extents(scale), b.extents(offsets), b.extents(borders)},
       {{"mode", tosa::ResizeModeAttr::get(b.getContext(), mode)}});
   return hasWeights
              ? b.rescale(result, QuantizedMultiplier::fromReal(0x1p-20), type)
