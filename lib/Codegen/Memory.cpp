@@ -23,11 +23,15 @@ Value qopt::getAddress(OpBuilder &b, Location loc, Value memref) {
 
 Value qopt::offsetAddress(OpBuilder &b, Location loc, Value address,
                           Type element, OpFoldResult count) {
-  std::optional<int64_t> constant = getConstantIntValue(count);
+  // A splat is a constant too, but must give a vector of addresses.
+  auto value = dyn_cast<Value>(count);
+  std::optional<int64_t> constant;
+  if (!value || !isa<VectorType>(value.getType()))
+    constant = getConstantIntValue(count);
   if (constant == 0)
     return address;
-  Value index = constant ? arith::ConstantIntOp::create(b, loc, *constant, 64)
-                         : cast<Value>(count);
+  Value index =
+      constant ? arith::ConstantIntOp::create(b, loc, *constant, 64) : value;
   if (index.getType().isIndex())
     index = arith::IndexCastOp::create(b, loc, b.getI64Type(), index);
   Type type = address.getType();

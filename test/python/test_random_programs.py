@@ -12,6 +12,11 @@ def test_quick_run(target, tmp_path):
     assert not random_programs.search(range(first, first + 10), [target], tmp_path)
 
 
+def test_table_of_a_constant_code(tmp_path):
+    """This seed clamps a product to one code, so that a gather's indices fold."""
+    assert not random_programs.search(range(60040, 60041), ["rvv"], tmp_path)
+
+
 def test_planted_error_is_found_and_reduced(tmp_path, monkeypatch):
     ops = next(
         ops

@@ -53,7 +53,7 @@ def weights_and_bias(g, x, shape, axis, as_input=False):
     bias = constant(np.clip(g.random.normal(0, spread, channels), -1e9, 1e9), bias_type)
     result = g.type(x.kind, spread * float(np.median(scale)) * g.pick(3, 3, 3, 0.2, 50))
     # The reference kernels' left shift must not overflow.
-    bound = taps * 255 * 255 + np.abs(bias.samples).max()
+    bound = taps * 255 * 255 + int(np.abs(bias.samples).max())
     require(scale.max() / result.scale < (100 if x.kind == "qi16" else max(2**29 / bound, 0.9)))
     require(scale.min() > 1e-30 and result.scale < 1e20)
     return weights, bias, result
