@@ -17,6 +17,11 @@ def test_table_of_a_constant_code(tmp_path):
     assert not random_programs.search(range(60040, 60041), ["rvv"], tmp_path)
 
 
+def test_stack_at_the_longest_vector(tmp_path):
+    """This seed has a 16x8 layer of 130 channels, whose epilogue is in 64 bits."""
+    assert not random_programs.search(range(61100, 61101), ["rvv"], tmp_path)
+
+
 def test_planted_error_is_found_and_reduced(tmp_path, monkeypatch):
     ops = next(
         ops

@@ -61,6 +61,10 @@ static bool isDepthwiseWindow(const Layer &layer) {
   return layer.isDepthwise() && layer.outputs == layer.inputs;
 }
 
+static bool hasWideBias(const Layer &layer) {
+  return kernel::ConvOp(layer.op).getBias().getElementType().isInteger(64);
+}
+
 static bool applies(Method method, const Layer &layer,
                     const WeightProfile &weights) {
   if (layer.inputType.isF32() || method == Method::Float)
@@ -69,8 +73,7 @@ static bool applies(Method method, const Layer &layer,
   kernel::ConvOp op = layer.op;
   int64_t reach = -llvm::minIntN(layer.inputType.getIntOrFloatBitWidth()) +
                   std::abs(layer.inputZeroPoint);
-  if (op.getBias().getElementType().isInteger(64) &&
-      !llvm::isInt<32>(weights.heaviest * reach))
+  if (hasWideBias(layer) && !llvm::isInt<32>(weights.heaviest * reach))
     return false;
 
   bool hasBytes = layer.inputType.isInteger(8);
@@ -296,6 +299,12 @@ Choice conv::chooseChannelSchedule(const Layer &layer, const TargetTable &table,
   for (const MethodOffer &offer : table.offers) {
     if (offer.method == Method::Planar ||
         !applies(offer.method, layer, weights))
+      continue;
+    // A long epilogue would spill large register groups, and a spill grows with
+    // the vector length until it overruns the stack.
+    bool hasLongEpilogue =
+        hasWideBias(layer) || (layer.inputType.isF32() && !layer.fused.empty());
+    if (table.hasScalarOperands && offer.registers > 2 && hasLongEpilogue)
       continue;
     Choice choice = isDepthwiseWindow(layer)
                         ? chooseDepthwise(layer, table, offer, weights)
