@@ -67,6 +67,9 @@ struct Layer {
   Value result;
 
   bool isDepthwise() const { return groups > 1 && groups == inputs; }
+  /// Whether each output channel reads the input channel of its own index.
+  bool isChannelwise() const { return isDepthwise() && outputs == inputs; }
+  bool hasWideBias() const { return bias.getElementType().isInteger(64); }
   bool isPointwise() const { return rows.isIdentity() && columns.isIdentity(); }
   int64_t getTapCount() const { return rows.taps * columns.taps * depth; }
 

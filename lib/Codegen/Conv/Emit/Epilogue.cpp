@@ -22,8 +22,8 @@ Epilogue::Epilogue(const Layer &layer, const ConvTarget &target,
       isUnsignedResidual(layer.residual && stage.inputs[1]->layout.isUnsigned),
       isUnsignedRescale(isUnsignedResult && layer.fused.empty()) {
   kernel::ConvOp op = layer.op;
-  hasWideBias = op.getBias().getElementType().isInteger(64);
-  rescalesToBytes = !hasWideBias && op.getType().getElementType().isInteger(8);
+  rescalesToBytes =
+      !layer.hasWideBias() && op.getType().getElementType().isInteger(8);
   isUnsignedRescale &= rescalesToBytes;
   if (!layer.inputType.isF32()) {
     int32_t shift = isUnsignedRescale ? 128 : 0;
@@ -111,7 +111,8 @@ void Epilogue::planRescales(MutableArrayRef<Tile> tiles,
 int64_t Epilogue::getStart(const Tile &tile, int64_t position,
                            int64_t excess) const {
   int64_t start =
-      (hasWideBias ? 0 : layer.getBias(tile.channels[position])) - excess;
+      (layer.hasWideBias() ? 0 : layer.getBias(tile.channels[position])) -
+      excess;
   if (!rescalesToBytes || tile.rescale.form == RescaleForm::MirroredFloatBits)
     return start;
   return start * tile.rescale.prescale + tile.rescale.channels[position].offset;
@@ -211,7 +212,7 @@ Value Epilogue::Emitter::finishIntegers(Value sums) {
                     lanes);
   };
   Expr value = b.expr(sums);
-  if (epilogue.hasWideBias)
+  if (layer.hasWideBias())
     value = value.toInt(64) + load(b.getI64Type(), [&layer = layer](int64_t c) {
               return layer.getBias(c);
             });
@@ -225,8 +226,8 @@ Value Epilogue::Emitter::finishIntegers(Value sums) {
   Value multipliers = loadArray(*op.getMultipliers());
   return value
       .apply<qint::RescaleOp>(multipliers, loadArray(*op.getShifts()),
-                              epilogue.hasWideBias ? qint::Rounding::Wide
-                                                   : qint::Rounding::Double)
+                              layer.hasWideBias() ? qint::Rounding::Wide
+                                                  : qint::Rounding::Double)
       .finish(epilogue.zeroPoint, epilogue.min, epilogue.max,
               op.getType().getElementType());
 }

@@ -77,7 +77,6 @@ private:
   bool isUnsignedResult, isUnsignedResidual;
   /// Whether accumulators of 32 bits are rounded twice to 8.
   bool rescalesToBytes;
-  bool hasWideBias;
   /// What the rescale adds, and its bounds, as they are stored.
   int32_t zeroPoint = 0;
   int64_t min = 0, max = 0;

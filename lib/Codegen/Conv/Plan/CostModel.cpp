@@ -57,14 +57,6 @@ bool conv::foldsColumns(const Layer &layer, Method method) {
          (columns.taps > 1 && layer.depth < 16 && layer.depth % step);
 }
 
-static bool isDepthwiseWindow(const Layer &layer) {
-  return layer.isDepthwise() && layer.outputs == layer.inputs;
-}
-
-static bool hasWideBias(const Layer &layer) {
-  return kernel::ConvOp(layer.op).getBias().getElementType().isInteger(64);
-}
-
 static bool applies(Method method, const Layer &layer,
                     const WeightProfile &weights) {
   if (layer.inputType.isF32() || method == Method::Float)
@@ -73,11 +65,11 @@ static bool applies(Method method, const Layer &layer,
   kernel::ConvOp op = layer.op;
   int64_t reach = -llvm::minIntN(layer.inputType.getIntOrFloatBitWidth()) +
                   std::abs(layer.inputZeroPoint);
-  if (hasWideBias(layer) && !llvm::isInt<32>(weights.heaviest * reach))
+  if (layer.hasWideBias() && !llvm::isInt<32>(weights.heaviest * reach))
     return false;
 
   bool hasBytes = layer.inputType.isInteger(8);
-  bool isDepthwise = isDepthwiseWindow(layer);
+  bool isDepthwise = layer.isChannelwise();
   switch (method) {
   case Method::Matrix:
     if (isDepthwise)
@@ -302,11 +294,11 @@ Choice conv::chooseChannelSchedule(const Layer &layer, const TargetTable &table,
       continue;
     // A long epilogue would spill large register groups, and a spill grows with
     // the vector length until it overruns the stack.
-    bool hasLongEpilogue =
-        hasWideBias(layer) || (layer.inputType.isF32() && !layer.fused.empty());
+    bool hasLongEpilogue = layer.hasWideBias() ||
+                           (layer.inputType.isF32() && !layer.fused.empty());
     if (table.hasScalarOperands && offer.registers > 2 && hasLongEpilogue)
       continue;
-    Choice choice = isDepthwiseWindow(layer)
+    Choice choice = layer.isChannelwise()
                         ? chooseDepthwise(layer, table, offer, weights)
                         : chooseDense(layer, table, offer, weights, isBlocked);
     if (choice.cycles < best.cycles)

@@ -135,8 +135,7 @@ int64_t Planner::chooseBlock(const Node &node) const {
   if (choice.method == Method::Planar)
     return 1;
   auto isGrouped = [](const Layer &layer) {
-    return layer.groups > 1 &&
-           (!layer.isDepthwise() || layer.outputs != layer.inputs);
+    return layer.groups > 1 && !layer.isChannelwise();
   };
   const Layer &layer = *node.layer;
   if (getStepDepth(choice.method) < 4 || node.isUsedElsewhere ||

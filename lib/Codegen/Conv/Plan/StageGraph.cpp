@@ -115,7 +115,7 @@ void StageGraph::addLayer(const Layer &layer) {
     stage = createSumStage(library, layer, *inputs[0], output);
   else if (method == Method::Planar)
     stage = createPlanarStage(library, layer, schedule, inputs, output);
-  else if (layer.isDepthwise() && layer.outputs == layer.inputs)
+  else if (layer.isChannelwise())
     stage = createDepthwiseStage(library, layer, schedule, inputs, output);
   else
     stage = createMatrixVectorStage(library, layer, schedule, inputs, output);
