@@ -213,37 +213,16 @@ static LogicalResult setIOTypes(ModuleOp model, ArrayRef<std::string> types,
   return success();
 }
 
+/// Returns whether any edit is asked for.
+static bool readEdits(OptionReader &reader, ModelEdits &edits) {
+  return llvm::is_contained({reader.read("requantize", edits.requantize),
+                             reader.read("force-qparam", edits.forcedQParams),
+                             reader.read("copy-qparam", edits.copiedQParams),
+                             reader.read("fake-quantize", edits.fakeQuantize)},
+                            true);
+}
+
 namespace {
-/// The changes that apply to a model once it is quantized.
-struct Edits {
-  explicit Edits(OptionReader &reader)
-      : areRequested(llvm::is_contained({reader.read("requantize", requantize),
-                                         reader.read("force-qparam", forced),
-                                         reader.read("copy-qparam", copied),
-                                         reader.read("fake-quantize", fake)},
-                                        true)) {}
-
-  LogicalResult apply(ModuleOp model) const {
-    if (!requantize.empty()) {
-      FailureOr<Precision> target =
-          report(model.getContext(), parsePrecision(requantize));
-      if (failed(target) || failed(requantizeModel(model, *target)))
-        return failure();
-    }
-    if (failed(forceQParams(model, forced, copied)))
-      return failure();
-    for (auto function : model.getOps<func::FuncOp>())
-      if (fake && function.isPublic())
-        fakeQuantizeModel(function);
-    return success();
-  }
-
-  std::string requantize;
-  std::vector<std::string> forced, copied;
-  bool fake = false;
-  bool areRequested;
-};
-
 /// Files that are written together, once all else has succeeded.
 class SideFiles {
 public:
@@ -292,7 +271,8 @@ FailureOr<QuantizeResult> qopt::quantizeWithOptions(ModuleOp model,
   bool isRequested = readQuantizeOptions(reader, options);
   options.work = readWork(reader, std::move(progress));
   SamplePath samples(reader, "calib");
-  Edits edits(reader);
+  ModelEdits edits;
+  bool hasEdits = readEdits(reader, edits);
   std::vector<std::string> ioTypes;
   std::string configPath, statisticsPath, reportPath;
   reader.readList("io-type", ioTypes);
@@ -305,13 +285,13 @@ FailureOr<QuantizeResult> qopt::quantizeWithOptions(ModuleOp model,
     return failure();
 
   FailureOr<QuantizeResult> result = QuantizeResult();
-  if (isRequested || samples.orElse(open) || !edits.areRequested)
+  if (isRequested || samples.orElse(open) || !hasEdits)
     result = quantizeModel(model, samples.orElse(open), options);
   SideFiles files;
   if (failed(result) ||
       failed(files.addReport(reportPath, result->comparison, model,
                              options.work)) ||
-      failed(edits.apply(model)))
+      failed(editModel(model, edits)))
     return failure();
   files.add(configPath, [&](raw_ostream &os) { result->config.print(os); });
   files.add(statisticsPath,

@@ -5,6 +5,7 @@
 #include "qopt/Accuracy/Improve.h"
 #include "qopt/Driver/Compile.h"
 #include "qopt/Driver/Driver.h"
+#include "qopt/Quantizer/Transforms.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -305,5 +306,20 @@ LogicalResult qopt::timeLayers(Comparison &comparison, ModuleOp model,
   for (LayerComparison &layer : comparison.layers)
     if (seconds.contains(layer.name))
       layer.seconds = seconds.at(layer.name);
+  return success();
+}
+
+LogicalResult qopt::editModel(ModuleOp model, const ModelEdits &edits) {
+  if (!edits.requantize.empty()) {
+    FailureOr<Precision> target =
+        report(model.getContext(), parsePrecision(edits.requantize));
+    if (failed(target) || failed(requantizeModel(model, *target)))
+      return failure();
+  }
+  if (failed(forceQParams(model, edits.forcedQParams, edits.copiedQParams)))
+    return failure();
+  for (auto function : model.getOps<func::FuncOp>())
+    if (edits.fakeQuantize && function.isPublic())
+      fakeQuantizeModel(function);
   return success();
 }

@@ -148,7 +148,8 @@ struct QuantizeCommand : Command {
     FailureOr<QuantizeResult> result = QuantizeResult();
     if (!isEdit || flags.isRequested())
       result = flags.run(*model, inputShapes, files);
-    if (failed(result) || failed(edit(*model)))
+    if (failed(result) ||
+        failed(editModel(*model, {requantize, forced, copied, fake})))
       return failure();
     FailureOr<std::string> bytes = serializeModel(*model, format);
     if (failed(bytes))
@@ -163,22 +164,6 @@ struct QuantizeCommand : Command {
     result->printSummary(os);
     os << llvm::formatv("Size: {0:N} -> {1:N} bytes\n", before,
                         files[output].size());
-    return success();
-  }
-
-  /// Makes the changes that apply to a model once it is quantized.
-  LogicalResult edit(ModuleOp model) {
-    if (!requantize.empty()) {
-      FailureOr<Precision> target =
-          report(model.getContext(), parsePrecision(requantize));
-      if (failed(target) || failed(requantizeModel(model, *target)))
-        return failure();
-    }
-    if (failed(forceQParams(model, forced, copied)))
-      return failure();
-    for (auto function : model.getOps<func::FuncOp>())
-      if (fake && function.isPublic())
-        fakeQuantizeModel(function);
     return success();
   }
 

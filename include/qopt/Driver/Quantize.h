@@ -60,6 +60,16 @@ FailureOr<Comparison> compareModels(ModuleOp reference, ModuleOp actual,
 LogicalResult timeLayers(Comparison &comparison, ModuleOp model,
                          ArrayRef<std::string> inputShapes = {});
 
+/// The changes that apply to a model once it is quantized, each spelled as its
+/// flag of `qopt quantize`.
+struct ModelEdits {
+  std::string requantize;
+  std::vector<std::string> forcedQParams, copiedQParams;
+  bool fakeQuantize = false;
+};
+
+LogicalResult editModel(ModuleOp model, const ModelEdits &edits);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_DRIVER_QUANTIZE_H
