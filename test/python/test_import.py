@@ -1,5 +1,6 @@
 """Files as they are published, and files that are damaged."""
 
+import ctypes
 import subprocess
 
 import numpy as np
@@ -138,6 +139,17 @@ def test_mediapipe_transposed_convolution(tmp_path):
     assert np.array_equal(interpret(round_trip(tmp_path, pack(model)), [x.samples])[0], y.samples)
 
 
+@pytest.fixture
+def zeroed_heap():
+    """TensorFlow's merged bidirectional LSTM reads memory that it has not written."""
+    m_perturb = -6  # glibc fills allocations with the complement of this setting.
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(m_perturb, 0xFF)
+    yield
+    mallopt(m_perturb, 0)
+
+
+@pytest.mark.usefixtures("zeroed_heap")
 @pytest.mark.parametrize("merge", [False, True])
 @pytest.mark.parametrize("kind", ["RNN", "LSTM"])
 def test_bidirectional_layers(kind, merge, tmp_path):
