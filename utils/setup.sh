@@ -2,8 +2,9 @@
 
 BUILD_PACKAGES=(
   ccache clang-22 cmake libeigen3-dev libflatbuffers-dev flatbuffers-compiler libgtest-dev
-  liblld-22-dev libmlir-22-dev libstb-dev libzip-dev lld-22 llvm-22-dev llvm-22-tools
+  liblld-22-dev libmlir-22-dev libzip-dev lld-22 llvm-22-dev llvm-22-tools
   mlir-22-tools ninja-build python3-dev python3-venv
+  libgif-dev libjpeg-dev libspng-dev libtiff-dev libwebp-dev
 )
 TEST_PACKAGES=(
   git qemu-user qemu-system-misc

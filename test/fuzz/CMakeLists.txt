@@ -1,4 +1,4 @@
-foreach(reader Arrays Config Model Statistics)
+foreach(reader Arrays Config Image Model Statistics)
   string(TOLOWER qopt-fuzz-${reader} target)
   # Other builds only compile the fuzzers, so that those keep up with the code.
   if(QOPT_SANITIZE)

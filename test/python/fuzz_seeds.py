@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import random_programs
 from lite_graph import Graph, get_outputs, serialize
+from PIL import Image
 from recipes import RECIPES, add_case
+from test_images import MODES, draw
 
 import tools
 
@@ -46,6 +48,14 @@ def write_arrays(folder):
     (folder / "labels.txt").write_text("1 2\n")
 
 
+def write_image(folder):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    for suffix, modes in MODES.items():
+        for mode in modes.split():
+            draw(19, 18, mode).save(folder / f"{mode}.{suffix}", exif=exif)
+
+
 def write_config(folder):
     layers = [{"name": "logits", "dtype": "int16", "granularity": "layer"},
               {"names": ["f*", "[l]og?ts"], "dtype": "float32"}]  # fmt: skip
@@ -64,7 +74,7 @@ def write_statistics(folder):
 
 
 if __name__ == "__main__":
-    for write in (write_model, write_arrays, write_config, write_statistics):
+    for write in (write_model, write_arrays, write_image, write_config, write_statistics):
         folder = Path(sys.argv[1], write.__name__.removeprefix("write_"))
         folder.mkdir(parents=True, exist_ok=True)
         write(folder)

@@ -12,6 +12,8 @@ inline constexpr int64_t kMaxFileBytes = int64_t(8) << 30;
 inline constexpr int64_t kMaxRank = 8;
 /// The product of a tensor's nonzero extents. TFLite counts them in an int32.
 inline constexpr int64_t kMaxElements = (int64_t(1) << 31) - 1;
+/// The pixels of an image file.
+inline constexpr int64_t kMaxPixels = int64_t(1) << 28;
 /// The operators of a model, counting a subgraph once for each use.
 inline constexpr int64_t kMaxOps = 1'000'000;
 /// The depth of `if` and `while` inside each other.

@@ -1,5 +1,9 @@
-find_library(QOPT_ZIP_LIBRARY zip REQUIRED)
-find_library(QOPT_STB_LIBRARY stb REQUIRED)
+set(formats)
+foreach(name gif jpeg spng tiff webp webpdemux zip)
+  string(TOUPPER QOPT_${name}_LIBRARY variable)
+  find_library(${variable} ${name} REQUIRED)
+  list(APPEND formats ${${variable}})
+endforeach()
 
-add_qopt_library(QOptData Binding.cpp Image.cpp NumPy.cpp Samples.cpp
-  LINK_LIBS QOptNumerics QOptSupport ${QOPT_ZIP_LIBRARY} ${QOPT_STB_LIBRARY})
+add_qopt_library(QOptData Binding.cpp Bitmap.cpp Image.cpp NumPy.cpp Samples.cpp
+  LINK_LIBS QOptNumerics QOptSupport ${formats})

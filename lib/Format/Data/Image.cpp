@@ -1,20 +1,35 @@
-//===- Image.cpp - JPEG and PNG files as inputs ---------------------------===//
+//===- Image.cpp - Image files as inputs ----------------------------------===//
 
 #include "Image.h"
 
+#include "Bitmap.h"
+
+#include "qopt/Support/Limits.h"
+
 #include <cmath>
-#include <stb/stb_image.h>
-#include <stb/stb_image_resize.h>
 
 using namespace llvm;
 using namespace mlir::qopt;
 
-static constexpr int64_t kMaxPixels = int64_t{1} << 28;
+/// A photo that is decoded at a fraction of its size stays this many times as
+/// large as the result, which then hardly differs.
+static constexpr double kReductionMargin = 3;
 
 namespace {
 struct ImageLayout {
+  size_t getIndex(size_t y, size_t x, size_t channel) const {
+    return isChannelsFirst ? (channel * height + y) * width + x
+                           : (y * width + x) * channels + channel;
+  }
+
   int height, width, channels;
   bool isChannelsFirst = false;
+};
+
+/// The stored rows or columns that make one of the result, from `first` on.
+struct Taps {
+  int64_t first;
+  SmallVector<float> weights;
 };
 } // namespace
 
@@ -39,45 +54,79 @@ static Expected<ImageLayout> getLayout(const TensorSpec &input) {
                            ", which is not that of an image");
 }
 
-/// Returns the pixels in [H, W, C] order.
-static Expected<std::vector<uint8_t>>
-decodeAndResize(StringRef file, ImageLayout layout, int64_t shorterSide) {
-  int width, height, stored;
-  const stbi_uc *bytes = file.bytes_begin();
-  int size = static_cast<int>(std::min<size_t>(file.size(), INT_MAX));
-  if (stbi_info_from_memory(bytes, size, &width, &height, &stored) &&
-      int64_t{width} * height > kMaxPixels)
-    return createStringError("the image has more than " + Twine(kMaxPixels) +
-                             " pixels");
-  std::unique_ptr<stbi_uc, void (*)(void *)> pixels(
-      stbi_load_from_memory(bytes, size, &width, &height, &stored,
-                            layout.channels),
-      stbi_image_free);
-  if (!pixels)
-    return createStringError("not a readable JPEG or PNG image");
-
-  int cutWidth = width, cutHeight = height;
-  if (shorterSide > 0) {
-    double ratio = std::min(width, height) / static_cast<double>(shorterSide);
-    cutWidth = std::clamp<long>(std::lround(layout.width * ratio), 1, width);
-    cutHeight = std::clamp<long>(std::lround(layout.height * ratio), 1, height);
+/// Returns the taps of the middle `count` pixels, once an axis of `stored`
+/// pixels and the length `exact` is scaled to `scaled`. The filter is a
+/// triangle that widens as the picture shrinks, like Pillow's bilinear one.
+static std::vector<Taps> computeTaps(int64_t stored, double exact,
+                                     double scaled, int count,
+                                     bool isMirrored) {
+  scaled = std::max<double>(scaled, count);
+  double step = exact / scaled, radius = std::max(step, 1.0);
+  std::vector<Taps> all;
+  for (int index = 0; index < count; ++index) {
+    double center = (std::floor((scaled - count) / 2) + index + 0.5) * step;
+    if (isMirrored)
+      center = exact - center;
+    Taps &taps = all.emplace_back();
+    taps.first = std::max<int64_t>(std::llround(center - radius), 0);
+    int64_t end = std::min<int64_t>(std::llround(center + radius), stored);
+    for (int64_t tap = taps.first; tap < end; ++tap)
+      taps.weights.push_back(1 - std::abs(tap + 0.5 - center) / radius);
+    double sum = sum_of(taps.weights, 0.0);
+    for (float &weight : taps.weights)
+      weight /= sum;
   }
-  int stride = width * layout.channels;
-  const stbi_uc *corner = pixels.get() + (height - cutHeight) / 2 * stride +
-                          (width - cutWidth) / 2 * layout.channels;
-  std::vector<uint8_t> result(static_cast<size_t>(layout.height) *
-                              layout.width * layout.channels);
-  if (!stbir_resize_uint8_generic(corner, cutWidth, cutHeight, stride,
-                                  result.data(), layout.width, layout.height, 0,
-                                  layout.channels, STBIR_ALPHA_CHANNEL_NONE, 0,
-                                  STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE,
-                                  STBIR_COLORSPACE_LINEAR, nullptr))
-    return createStringError("the image cannot be resized");
-  return result;
+  return all;
 }
 
-Expected<Array> mlir::qopt::readImage(StringRef file, const TensorSpec &input,
-                                      const ImageOptions &options) {
+/// Fills `pixels` with the upright picture: all of it, or its middle once the
+/// shorter side is scaled to `shorterSide`.
+static void resize(const Bitmap &bitmap, ImageLayout layout,
+                   int64_t shorterSide, MutableArrayRef<float> pixels) {
+  bool isTurned = is_contained({5u, 6u, 7u, 8u}, bitmap.orientation);
+  auto scale = [&](double side) {
+    return std::floor(side * shorterSide /
+                      std::min(bitmap.exactWidth, bitmap.exactHeight));
+  };
+  std::vector<Taps> rows =
+      computeTaps(bitmap.height, bitmap.exactHeight, scale(bitmap.exactHeight),
+                  isTurned ? layout.width : layout.height,
+                  is_contained({3u, 4u, 6u, 7u}, bitmap.orientation));
+  std::vector<Taps> columns =
+      computeTaps(bitmap.width, bitmap.exactWidth, scale(bitmap.exactWidth),
+                  isTurned ? layout.height : layout.width,
+                  is_contained({2u, 3u, 7u, 8u}, bitmap.orientation));
+
+  using Color = std::array<float, 4>;
+  auto accumulate = [](Color &sum, float weight, auto color) {
+    for (size_t channel = 0; channel < sum.size(); ++channel)
+      sum[channel] += weight * color[channel];
+  };
+  std::vector<Color> line;
+  for (auto [y, row] : enumerate(rows)) {
+    line.assign(bitmap.width, {});
+    const Bitmap::Pixel *next = &bitmap.pixels[row.first * bitmap.width];
+    for (float weight : row.weights)
+      for (Color &sum : line)
+        accumulate(sum, weight, *next++);
+
+    for (auto [x, column] : enumerate(columns)) {
+      Color color = {};
+      for (auto [tap, weight] : enumerate(column.weights))
+        accumulate(color, weight, line[column.first + tap]);
+      if (layout.channels == 1)
+        color[0] = 0.299f * color[0] + 0.587f * color[1] + 0.114f * color[2];
+      for (int channel = 0; channel < layout.channels; ++channel)
+        pixels[isTurned ? layout.getIndex(x, y, channel)
+                        : layout.getIndex(y, x, channel)] =
+            std::round(color[channel]);
+    }
+  }
+}
+
+Expected<Array> mlir::qopt::normalizePixels(const Array &pixels,
+                                            const TensorSpec &input,
+                                            const ImageOptions &options) {
   Expected<ImageLayout> layout = getLayout(input);
   if (!layout)
     return layout.takeError();
@@ -90,25 +139,34 @@ Expected<Array> mlir::qopt::readImage(StringRef file, const TensorSpec &input,
   if (is_contained(options.deviation, 0.0f))
     return createStringError("the deviation must not be zero");
 
-  Expected<std::vector<uint8_t>> pixels =
-      decodeAndResize(file, *layout, options.size);
-  if (!pixels)
-    return pixels.takeError();
-
-  Array reals(ElementType::Float32, input.shape);
-  MutableArrayRef<float> values = reals.getValues<float>();
-  size_t area = pixels->size() / channels;
-  for (size_t c = 0; c < channels; ++c) {
-    float mean = options.mean[c % options.mean.size()];
-    float deviation = options.deviation[c % options.deviation.size()];
-    for (size_t i = 0; i < area; ++i)
-      values[layout->isChannelsFirst ? c * area + i : i * channels + c] =
-          (static_cast<float>((*pixels)[i * channels + c]) - mean) / deviation;
-  }
   // Without a mean or a deviation, a uint8 input takes the pixels as codes.
   const ImageOptions plain;
   if (input.type == ElementType::UInt8 && options.mean == plain.mean &&
       options.deviation == plain.deviation)
-    return reals.convertTo(ElementType::UInt8);
+    return pixels.convertTo(ElementType::UInt8);
+
+  Array reals(ElementType::Float32, input.shape);
+  size_t channelStride = layout->getIndex(0, 0, 1);
+  for (auto [index, real, pixel] :
+       enumerate(reals.getValues<float>(), pixels.getValues<float>())) {
+    size_t channel = index / channelStride % channels;
+    real = (pixel - options.mean[channel % options.mean.size()]) /
+           options.deviation[channel % options.deviation.size()];
+  }
   return convertForTensor(reals, input);
+}
+
+Expected<Array> mlir::qopt::readImage(StringRef file, const TensorSpec &input,
+                                      const ImageOptions &options) {
+  Expected<ImageLayout> layout = getLayout(input);
+  if (!layout)
+    return layout.takeError();
+  int64_t side =
+      std::max<int64_t>({layout->height, layout->width, options.size});
+  Expected<Bitmap> bitmap = Bitmap::decode(file, kReductionMargin * side);
+  if (!bitmap)
+    return bitmap.takeError();
+  Array pixels(ElementType::Float32, input.shape);
+  resize(*bitmap, *layout, options.size, pixels.getValues<float>());
+  return normalizePixels(pixels, input, options);
 }

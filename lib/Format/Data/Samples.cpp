@@ -2,6 +2,7 @@
 
 #include "qopt/Format/Samples.h"
 
+#include "Bitmap.h"
 #include "Image.h"
 
 #include "qopt/Support/Input.h"
@@ -87,9 +88,30 @@ private:
 
 } // namespace
 
-static bool isImagePath(StringRef path) {
-  return is_contained({".jpg", ".jpeg", ".png"},
+static bool hasExtension(StringRef path, StringRef extensions) {
+  return is_contained(split(extensions, ' '),
                       sys::path::extension(path).lower());
+}
+
+/// A camera's raw file may pass for a TIFF file, but only its preview would be
+/// read.
+static bool isForeignImagePath(StringRef path) {
+  return hasExtension(path, ".heic .heif .hif .avif .jxl .jp2 .j2k .exr .hdr "
+                            ".psd .tga .pbm .pgm .ppm .pnm .qoi .dcm "
+                            ".dng .cr2 .cr3 .nef .arw .orf .raf .rw2");
+}
+
+static bool isImagePath(StringRef path) {
+  return hasExtension(path, ".jpg .jpeg .jpe .jfif .png .bmp .webp .tif .tiff "
+                            ".gif") ||
+         isForeignImagePath(path);
+}
+
+/// A downloaded image may have any name.
+static bool startsAsImage(StringRef path, uint64_t size) {
+  auto start = MemoryBuffer::getFileSlice(path, std::min<uint64_t>(size, 16),
+                                          /*Offset=*/0);
+  return start && Bitmap::recognize((*start)->getBuffer());
 }
 
 static Expected<std::unique_ptr<SampleSource>>
@@ -98,6 +120,9 @@ openImages(Paths files, ArrayRef<TensorSpec> inputs,
   if (inputs.size() != 1)
     return createStringError("images serve a model with one input, not " +
                              Twine(inputs.size()));
+  if (auto foreign = find_if(files, isForeignImagePath); foreign != files.end())
+    return createStringError("cannot read images such as '" + *foreign +
+                             "'; convert them to " + kImageFormats);
   return std::make_unique<ImageSamples>(std::move(files), inputs[0], options);
 }
 
@@ -116,14 +141,17 @@ openFolder(StringRef folder, ArrayRef<TensorSpec> inputs,
        entry != end && !code; entry.increment(code)) {
     const std::string &path = entry->path();
     sys::fs::file_status status;
+    // A broken link with the name of an image is an error once it is read.
+    bool isBroken = !!sys::fs::status(path, status);
+    bool isFile = is_regular_file(status);
     if (sys::path::filename(path).starts_with("."))
       entry.no_push();
-    else if (sys::fs::status(path, status) || !is_regular_file(status))
-      continue;
-    else if (isImagePath(path))
-      images.push_back(path);
-    else if (status.getSize() == sampleBytes)
+    else if (isFile && !isImagePath(path) && status.getSize() == sampleBytes)
       raw.push_back({path});
+    else if (isImagePath(path)
+                 ? isFile || isBroken
+                 : isFile && startsAsImage(path, status.getSize()))
+      images.push_back(path);
   }
   if (code)
     return errorCodeToError(code);
@@ -132,7 +160,8 @@ openFolder(StringRef folder, ArrayRef<TensorSpec> inputs,
   if (images.size() > raw.size())
     return openImages(std::move(images), inputs, options);
   if (raw.empty())
-    return createStringError("found no JPEG or PNG image, and no raw file of " +
+    return createStringError("found no " + kImageFormats +
+                             " image, and no raw file of " +
                              Twine(sampleBytes) + " bytes");
   if (images.size() == raw.size())
     return createStringError("found as many images as raw files, such as '" +
@@ -203,7 +232,7 @@ openList(StringRef list, StringRef text, ArrayRef<TensorSpec> inputs,
 }
 
 static bool isNumPyPath(StringRef path) {
-  return is_contained({".npy", ".npz"}, sys::path::extension(path).lower());
+  return hasExtension(path, ".npy .npz");
 }
 
 Expected<std::unique_ptr<SampleSource>>
