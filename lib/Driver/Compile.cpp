@@ -5,8 +5,10 @@
 #include "qopt/Codegen/Executable.h"
 #include "qopt/Codegen/Target.h"
 #include "qopt/Driver/Driver.h"
+#include "qopt/Support/Input.h"
 
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -37,6 +39,24 @@ static llvm::Expected<std::string> package(const CompiledModel &compiled,
   if (!getTriple(compiled.target).isOSBinFormatELF())
     return llvm::createStringError("only ELF targets have .so files");
   return link(StringRef(compiled.code), {"-shared"});
+}
+
+/// Adds a source file whose name the user did not give, and which may thus be
+/// the user's own. qopt knows its files by their first line, which must stay.
+static llvm::Error addSource(PendingFiles &files, const std::string &path,
+                             std::string text) {
+  if (llvm::sys::fs::is_regular_file(path)) {
+    llvm::Expected<std::string> old = readTextFile(path);
+    if (!old)
+      return old.takeError();
+    if (!old->empty() && !old->starts_with(StringRef(text).split('\n').first))
+      return llvm::createStringError(
+          "'" + path +
+          "' was not written by qopt, and would be replaced; "
+          "move it away, or give the output another name");
+  }
+  files.add(path, std::move(text));
+  return llvm::Error::success();
 }
 
 FailureOr<CodeFormat> qopt::getCodeFormat(MLIRContext *context,
@@ -77,13 +97,16 @@ LogicalResult qopt::saveCode(ModuleOp model, const CompileOptions &options,
 
   std::string stem = path.drop_back(extension.size()).str();
   files.add(path, std::move(*code));
-  files.add(stem + ".h", createHeader(compiled.interface));
+  if (failed(report(context, addSource(files, stem + ".h",
+                                       createHeader(compiled.interface)))))
+    return failure();
   if (selfTest) {
     FailureOr<std::string> test =
         buildSelfTest(model, options, llvm::sys::path::filename(stem + ".h"));
-    if (failed(test))
+    if (failed(test) ||
+        failed(report(context,
+                      addSource(files, stem + "_test.c", std::move(*test)))))
       return failure();
-    files.add(stem + "_test.c", std::move(*test));
   }
   return report(context, files.write());
 }

@@ -1,1 +1,1 @@
-add_qopt_library(QOptSupport Array.cpp Input.cpp Output.cpp ScratchFolder.cpp)
+add_qopt_library(QOptSupport Array.cpp Input.cpp Output.cpp ScratchFile.cpp)

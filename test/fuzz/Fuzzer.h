@@ -5,9 +5,9 @@
 
 #include "qopt/Driver/Driver.h"
 #include "qopt/Driver/Quantize.h"
-#include "qopt/Support/ScratchFolder.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 
 /// Defines libFuzzer's entry point, whose body sees the input as `bytes`.
@@ -46,8 +46,13 @@ inline MLIRContext *getContext() {
 
 /// Returns the path of a file that holds `bytes`.
 inline std::string store(StringRef bytes, StringRef name) {
-  static ScratchFolder folder = llvm::cantFail(ScratchFolder::create());
-  std::string path = folder.getPath(name);
+  static SmallString<64> folder;
+  static llvm::scope_exit cleanUp(
+      [] { std::ignore = llvm::sys::fs::remove_directories(folder); });
+  if (folder.empty())
+    require(!llvm::sys::fs::createUniqueDirectory("qopt", folder),
+            "there is a temporary folder");
+  std::string path = (folder + "/" + name).str();
   std::ignore = llvm::sys::fs::remove(path);
   std::error_code code;
   llvm::raw_fd_ostream(path, code) << bytes;

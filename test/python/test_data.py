@@ -95,14 +95,26 @@ def test_as_many_images_as_raw_files_are_ambiguous(tmp_path):
     assert "as many images as raw files" in message
 
 
-def test_damaged_archive(tmp_path):
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_damaged_archive(save, tmp_path):
     x = np.random.default_rng(0).bytes(24_000)
-    np.savez_compressed(tmp_path / "x.npz", x=np.frombuffer(x, np.uint8).reshape(-1, 3, 2))
+    save(tmp_path / "x.npz", x=np.frombuffer(x, np.uint8).reshape(-1, 3, 2))
     data = bytearray((tmp_path / "x.npz").read_bytes())
     data[20_000] ^= 1
     (tmp_path / "x.npz").write_bytes(data)
     flags = ["--input", tmp_path / "x.npz", "-o", tmp_path / "y.npy"]
     assert "CRC error" in qopt_error("run", copier(tmp_path, (1, 3, 2)), *flags)
+
+
+def test_a_file_without_labels_is_an_error(tmp_path):
+    model = copier(tmp_path, (1, 2))
+    np.save(tmp_path / "x.npy", np.eye(2))
+    np.save(tmp_path / "none.npy", np.int64([]))
+    (tmp_path / "empty.txt").write_text("")
+    (tmp_path / "blank.txt").write_text(" \n")
+    for name in ("none.npy", "empty.txt", "blank.txt"):
+        command = ["compare", model, model, "--data=x.npy", f"--labels={name}"]
+        assert f"'{name}': there are no labels" in qopt_error(*command, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -25,6 +25,7 @@ int main(int argc, char **argv) {
   llvm::setBugReportMsg("qopt crashed. Please report it, with the model and "
                         "the command.\n");
   llvm::install_bad_alloc_error_handler(exitOutOfMemory);
+  blockFileSizeSignal();
   // For flags such as --mlir-print-ir-after=PASS.
   registerAllPasses();
   registerAsmPrinterCLOptions();

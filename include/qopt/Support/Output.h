@@ -16,12 +16,22 @@ struct OutputFile {
   std::string path;
   /// The contents are these, one after the other.
   llvm::SmallVector<llvm::StringRef, 2> pieces;
-  bool isExecutable = false;
 };
 
 /// Writes files that belong together. No existing one is replaced until all
-/// have been written in full. The path `-` is standard output.
+/// have been written in full. A symbolic link is followed, and a mode is kept.
+/// The path `-` is standard output.
 llvm::Error writeFiles(llvm::ArrayRef<OutputFile> files);
+
+/// Likewise writes one file, through code that opens it by name. If `write`
+/// creates no file, neither does this.
+llvm::Error
+writeThrough(llvm::StringRef path,
+             llvm::function_ref<llvm::Error(llvm::StringRef)> write);
+
+/// Makes a write past `ulimit -f` fail like any other, and not end the process.
+/// For a tool to call before it starts threads.
+void blockFileSizeSignal();
 
 /// Holds the files of a command until all else has succeeded.
 class PendingFiles {

@@ -2,8 +2,7 @@
 
 #include "qopt/Codegen/Compile.h"
 
-#include "qopt/Support/Output.h"
-#include "qopt/Support/ScratchFolder.h"
+#include "qopt/Support/ScratchFile.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
@@ -28,21 +27,21 @@ Expected<std::string> mlir::qopt::createArchive(const CompiledModel &model) {
 
 Expected<std::string> mlir::qopt::link(ArrayRef<StringRef> objects,
                                        ArrayRef<const char *> flags) {
-  Expected<ScratchFolder> folder = ScratchFolder::create();
-  if (!folder)
-    return folder.takeError();
-  SmallVector<std::string> paths;
-  for (auto [index, object] : enumerate(objects)) {
-    paths.push_back(folder->getPath(Twine(index) + ".o"));
-    if (Error error = writeFiles({{paths.back(), {object}}}))
-      return error;
+  std::vector<ScratchFile> files;
+  for (StringRef object : objects) {
+    Expected<ScratchFile> file = ScratchFile::create(object);
+    if (!file)
+      return file.takeError();
+    files.push_back(std::move(*file));
   }
-  std::string output = folder->getPath("linked");
+  Expected<ScratchFile> output = ScratchFile::create();
+  if (!output)
+    return output.takeError();
   SmallVector<const char *> arguments{"ld.lld", "--threads=1", "-o",
-                                      output.c_str()};
+                                      output->getPath().c_str()};
   append_range(arguments, flags);
-  for (const std::string &path : paths)
-    arguments.push_back(path.c_str());
+  for (const ScratchFile &file : files)
+    arguments.push_back(file.getPath().c_str());
 
   // lld keeps its state in globals.
   static std::mutex mutex;
@@ -51,8 +50,8 @@ Expected<std::string> mlir::qopt::link(ArrayRef<StringRef> objects,
   raw_string_ostream os(messages);
   if (lld::lldMain(arguments, os, os, {{lld::Gnu, &lld::elf::link}}).retCode)
     return createStringError("cannot link: " + StringRef(messages).trim());
-  auto linked = MemoryBuffer::getFile(output);
+  auto linked = MemoryBuffer::getFile(output->getPath());
   if (!linked)
-    return createFileError(output, linked.getError());
+    return createFileError(output->getPath(), linked.getError());
   return (*linked)->getBuffer().str();
 }

@@ -7,8 +7,7 @@
 #include "qopt/Codegen/Emulator.h"
 
 #include "qopt/Codegen/Target.h"
-#include "qopt/Support/Output.h"
-#include "qopt/Support/ScratchFolder.h"
+#include "qopt/Support/ScratchFile.h"
 
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/Module.h"
@@ -17,6 +16,10 @@
 #include "llvm/Support/Program.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/TargetParser/RISCVISAInfo.h"
+
+#include <csignal>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -237,6 +240,30 @@ static Expected<std::string> packSamples(const SampleSource &samples,
   return packed;
 }
 
+/// Runs `command` from the file `in` to the file `out`, and returns its status.
+/// Unlike a child of `llvm::sys::ExecuteAndWait`, it dies with this process.
+static Expected<int> execute(SmallVector<const char *> command, int in,
+                             int out) {
+  command.push_back(nullptr);
+  pid_t parent = getpid();
+  llvm::sys::ProcessInfo child;
+  child.Pid = child.Process = fork();
+  if (child.Pid < 0)
+    return llvm::errorCodeToError(llvm::errnoAsErrorCode());
+  if (child.Pid == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() == parent && dup2(in, STDIN_FILENO) >= 0 &&
+        dup2(out, STDOUT_FILENO) >= 0)
+      execv(command[0], const_cast<char **>(command.data()));
+    _exit(126);
+  }
+  std::string message;
+  int status = llvm::sys::Wait(child, std::nullopt, &message).ReturnCode;
+  if (status < 0)
+    return createStringError(message);
+  return status;
+}
+
 Error qopt::emulate(const CompiledModel &model, size_t signature,
                     const SampleSource &samples, ArrayRef<Array> outputs,
                     unsigned vectorBits) {
@@ -261,30 +288,33 @@ Error qopt::emulate(const CompiledModel &model, size_t signature,
     return error;
   if (Error error = packSamples(samples, in).moveInto(packed))
     return error;
-  Expected<ScratchFolder> folder = ScratchFolder::create();
-  if (!folder)
-    return folder.takeError();
-  std::string programPath = folder->getPath("program"),
-              inPath = folder->getPath("in"), outPath = folder->getPath("out");
-  if (Error error = writeFiles({{programPath, {program}, /*isExecutable=*/true},
-                                {inPath, {packed}}}))
-    return error;
+  Expected<ScratchFile> programFile = ScratchFile::create(program);
+  if (!programFile)
+    return programFile.takeError();
+  Expected<ScratchFile> inFile = ScratchFile::create(packed);
+  if (!inFile)
+    return inFile.takeError();
+  // Writing zeros first finds a lack of room while it can still be named.
+  Expected<ScratchFile> outFile =
+      ScratchFile::create(std::string(samples.size() * out.bytes, '\0'));
+  if (!outFile)
+    return outFile.takeError();
 
-  std::string message;
-  int status = llvm::sys::ExecuteAndWait(
-      *qemu, {name, "-cpu", getQemuCpu(model.target, vectorBits), programPath},
-      std::nullopt, {inPath, outPath, std::nullopt}, 0, 0, &message);
-  if (status == kWrongVectorLength)
+  std::string cpu = getQemuCpu(model.target, vectorBits);
+  Expected<int> status = execute(
+      {qemu->c_str(), "-cpu", cpu.c_str(), programFile->getPath().c_str()},
+      inFile->getDescriptor(), outFile->getDescriptor());
+  if (!status)
+    return createStringError(name + " failed: " + toString(status.takeError()));
+  if (*status == kWrongVectorLength)
     return createStringError("the code was not built for vectors of " +
                              Twine(vectorBits) + " bits");
-  if (status != 0)
-    return createStringError(
-        name + " failed: " +
-        (status < 0 ? message : "status " + std::to_string(status)));
+  if (*status != 0)
+    return createStringError(name + " failed: status " + Twine(*status));
 
-  auto results = llvm::MemoryBuffer::getFile(outPath);
+  auto results = llvm::MemoryBuffer::getFile(outFile->getPath());
   if (!results)
-    return llvm::createFileError(outPath, results.getError());
+    return llvm::createFileError(outFile->getPath(), results.getError());
   for (size_t index : llvm::seq(samples.size()))
     for (auto [array, offset] : llvm::zip_equal(outputs, out.offsets))
       std::copy_n((*results)->getBufferStart() + index * out.bytes + offset,

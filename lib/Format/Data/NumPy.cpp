@@ -48,6 +48,8 @@ public:
                                     MutableArrayRef<char> buffer) const = 0;
 
   uint64_t size = 0;
+  /// Whether they have a checksum that is yet to be compared.
+  bool isUnchecked = false;
   /// Whether they can only be read in order.
   bool isCompressed = false;
 };
@@ -109,6 +111,7 @@ public:
 
 private:
   Error parseHeader(StringRef header);
+  Error checkMember() const;
   Error prepare() const;
   Expected<Array> readStored(int64_t first, ArrayRef<int64_t> viewShape) const;
 
@@ -116,6 +119,7 @@ private:
   mutable uint64_t start = 0;
   bool isSwapped = false, isColumnMajor = false;
   mutable std::mutex mutex;
+  mutable std::string damage;
   mutable std::optional<Array> rowMajor;
 };
 
@@ -222,6 +226,21 @@ Error StoredArray::readHeader() {
   return parseHeader(header);
 }
 
+/// Hands `source` from `start` on to `consume`, in order.
+static Error scan(const Bytes &source, uint64_t start,
+                  function_ref<Error(ArrayRef<char>)> consume) {
+  std::vector<char> buffer(1 << 20);
+  for (uint64_t offset = start; offset < source.size; offset += buffer.size()) {
+    buffer.resize(std::min<uint64_t>(buffer.size(), source.size - offset));
+    if (Error error = source.read(offset, buffer))
+      return error;
+    if (Error error = consume(buffer))
+      return error;
+  }
+  // An archive compares its checksum only when it is read past the end.
+  return source.readSome(source.size, buffer).takeError();
+}
+
 /// Copies `source` from `start` on to a nameless file, where it can be read in
 /// any order.
 static Expected<std::unique_ptr<Bytes>> spill(const Bytes &source,
@@ -238,20 +257,13 @@ static Expected<std::unique_ptr<Bytes>> spill(const Bytes &source,
     return errorCodeToError(code);
 
   raw_fd_ostream os(descriptor, /*shouldClose=*/false, /*unbuffered=*/true);
-  std::vector<char> buffer(1 << 20);
-  for (uint64_t offset = start; offset < source.size; offset += buffer.size()) {
-    buffer.resize(std::min<uint64_t>(buffer.size(), source.size - offset));
-    if (Error error = source.read(offset, buffer))
-      return error;
-    os.write(buffer.data(), buffer.size());
-    if (std::error_code code = os.error()) {
-      os.clear_error();
-      return createFileError(path, code);
-    }
-  }
-  // An archive compares its checksum only when it is read past the end.
-  if (Expected<size_t> more = source.readSome(source.size, buffer); !more)
-    return more.takeError();
+  if (Error error = scan(source, start, [&](ArrayRef<char> part) -> Error {
+        os.write(part.data(), part.size());
+        std::error_code code = os.error();
+        os.clear_error();
+        return code ? createFileError(path, code) : Error::success();
+      }))
+    return error;
   return bytes;
 }
 
@@ -269,16 +281,24 @@ Expected<Array> StoredArray::readStored(int64_t first,
   return array;
 }
 
+/// Reads a member of an archive once in full, which compares its checksum.
+Error StoredArray::checkMember() const {
+  if (!bytes->isCompressed)
+    return scan(*bytes, start, [](ArrayRef<char>) { return Error::success(); });
+  return spill(*bytes, std::exchange(start, 0)).moveInto(bytes);
+}
+
 /// Does the work that only an array which is read deserves.
 Error StoredArray::prepare() const {
   std::scoped_lock lock(mutex);
   if (!problem.empty())
     return createStringError(problem);
-  if (bytes->isCompressed) {
-    if (Error error = spill(*bytes, start).moveInto(bytes))
-      return error;
-    start = 0;
-  }
+  // A second attempt would no longer compare the checksum.
+  if (std::exchange(bytes->isUnchecked, false))
+    damage = toString(checkMember());
+  if (!damage.empty())
+    return createStringError("the archive's array '" + name +
+                             "' cannot be read: " + damage);
   if (!isColumnMajor || rowMajor)
     return Error::success();
   // Each sample is spread over the whole file, so this order cannot stream.
@@ -307,6 +327,7 @@ openMember(const std::shared_ptr<Archive> &archive, const zip_stat_t &stat) {
     return array;
   }
   array->bytes = std::make_unique<MemberBytes>(archive, member);
+  array->bytes->isUnchecked = true;
   array->bytes->isCompressed = stat.comp_method != ZIP_CM_STORE;
   array->bytes->size =
       array->bytes->isCompressed
@@ -409,7 +430,6 @@ static Error writeArchive(StringRef path, ArrayRef<NamedArray> arrays) {
     // A fixed date, 1 January 1980, makes the file reproducible.
     zip_file_set_dostime(zip, index, 0, (1 << 5) | 1, 0);
   }
-  // This writes a temporary file and renames it.
   if (zip_close(zip) != 0)
     return createStringError(Twine(zip_strerror(zip)));
   archive->zip = nullptr;
@@ -421,11 +441,12 @@ Error mlir::qopt::writeNumPy(StringRef path, ArrayRef<NamedArray> arrays) {
   if (arrays.empty())
     return createFileError(path,
                            createStringError("there is no array to write"));
-  if (!path.ends_with_insensitive(".npy")) {
-    if (Error error = writeArchive(path, arrays))
-      return createFileError(path, std::move(error));
-    return Error::success();
-  }
+  if (!path.ends_with_insensitive(".npy"))
+    return writeThrough(path, [&](StringRef output) -> Error {
+      if (Error error = writeArchive(output, arrays))
+        return createFileError(path, std::move(error));
+      return Error::success();
+    });
   if (arrays.size() != 1)
     return createFileError(
         path, createStringError("a .npy file holds one array, but there are " +

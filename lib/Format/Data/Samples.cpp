@@ -261,7 +261,7 @@ mlir::qopt::openSamples(StringRef path, ArrayRef<TensorSpec> inputs,
   return namingPath(bindArrays(std::move(*arrays), inputs));
 }
 
-Expected<std::vector<int64_t>> mlir::qopt::readLabels(StringRef path) {
+static Expected<std::vector<int64_t>> readIntegers(StringRef path) {
   auto fail = [&](const Twine &message) {
     return createFileError(path, createStringError(message));
   };
@@ -293,4 +293,11 @@ Expected<std::vector<int64_t>> mlir::qopt::readLabels(StringRef path) {
     return labels->getValues<int64_t>().vec();
   }
   return fail("expected one array, or one called 'y' or 'labels'");
+}
+
+Expected<std::vector<int64_t>> mlir::qopt::readLabels(StringRef path) {
+  Expected<std::vector<int64_t>> labels = readIntegers(path);
+  if (labels && labels->empty())
+    return createFileError(path, createStringError("there are no labels"));
+  return labels;
 }
