@@ -8,6 +8,8 @@
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/GlobPattern.h"
 
+#include <set>
+
 using namespace mlir;
 using namespace mlir::qopt;
 using llvm::createStringError;
@@ -57,7 +59,43 @@ static Error parseField(const json::Object &object, StringRef key,
   return parse(*value->getAsString()).moveInto(result);
 }
 
-static Expected<LayerConfig::Layers> parseLayers(const json::Value &list) {
+/// Another converter names the same layers differently, so an entry may have
+/// `alternate` names under that converter's label. Returns all such labels.
+static Expected<std::set<StringRef>> findLabels(const json::Array &entries) {
+  std::set<StringRef> labels;
+  for (const json::Value &entry : entries) {
+    const json::Value *alternate = entry.getAsObject()->get("alternate");
+    if (!alternate)
+      continue;
+    const json::Object *lists = alternate->getAsObject();
+    if (!lists || !llvm::all_of(*lists, [](const auto &list) {
+          return list.second.getAsArray();
+        }))
+      return createStringError(
+          "a layer's 'alternate' must map labels to arrays of names");
+    for (const auto &[label, names] : *lists)
+      labels.insert(label);
+  }
+  return labels;
+}
+
+/// Returns the names that `entry` has under `label`, or else its own.
+static json::Array getNames(const json::Object &entry,
+                            std::optional<StringRef> label) {
+  if (const json::Object *lists =
+          label ? entry.getObject("alternate") : nullptr)
+    if (const json::Array *names = lists->getArray(*label))
+      return *names;
+  json::Array names;
+  if (const json::Array *several = entry.getArray("names"))
+    names = *several;
+  if (const json::Value *one = entry.get("name"))
+    names.push_back(*one);
+  return names;
+}
+
+static Expected<LayerConfig::Layers>
+parseLayers(const json::Value &list, std::optional<StringRef> label = {}) {
   if (!list.getAsArray())
     return createStringError("expected an array of layers");
   LayerConfig::Layers layers;
@@ -74,11 +112,7 @@ static Expected<LayerConfig::Layers> parseLayers(const json::Value &list) {
             parseField(*object, "granularity", parseGranularity, granularity))
       return error;
 
-    json::Array names;
-    if (const json::Array *several = object->getArray("names"))
-      names = *several;
-    if (const json::Value *one = object->get("name"))
-      names.push_back(*one);
+    json::Array names = getNames(*object, label);
     if (!precision || names.empty())
       return createStringError(
           "each layer needs 'dtype' and 'name' or 'names'");
@@ -118,10 +152,18 @@ Expected<LayerConfig> LayerConfig::parse(StringRef text) {
       lists.push_back(&entry->second);
   if (lists.empty() && !config.defaultPrecision && !config.defaultGranularity)
     return createStringError("expected an array 'layers'");
-  for (const json::Value *list : lists)
+  for (const json::Value *list : lists) {
     if (Error error =
             parseLayers(*list).moveInto(config.alternatives.emplace_back()))
       return error;
+    Expected<std::set<StringRef>> labels = findLabels(*list->getAsArray());
+    if (!labels)
+      return labels.takeError();
+    for (StringRef label : *labels)
+      if (Error error = parseLayers(*list, label)
+                            .moveInto(config.alternatives.emplace_back()))
+        return error;
+  }
   return config;
 }
 

@@ -13,10 +13,11 @@ static constexpr StringLiteral kPrecisions[] = {"uint8", "int8", "int16",
                                                 "float32"};
 static constexpr StringLiteral kGranularities[] = {"channel", "layer"};
 
+/// Ignores case, as ONE does.
 template <typename Enum>
 static llvm::Expected<Enum> parseEnum(StringRef what, StringRef name,
                                       ArrayRef<StringLiteral> names) {
-  const StringLiteral *found = llvm::find(names, name);
+  const StringLiteral *found = llvm::find(names, name.lower());
   if (found == names.end())
     return llvm::createStringError("unknown " + what + " '" + name +
                                    "'; expected one of " +
@@ -33,8 +34,8 @@ StringRef qopt::stringify(Granularity granularity) {
 }
 
 llvm::Expected<Precision> qopt::parsePrecision(StringRef name) {
-  return parseEnum<Precision>("type", name == "float" ? "float32" : name,
-                              kPrecisions);
+  return parseEnum<Precision>(
+      "type", name.equals_insensitive("float") ? "float32" : name, kPrecisions);
 }
 
 llvm::Expected<Granularity> qopt::parseGranularity(StringRef name) {

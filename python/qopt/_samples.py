@@ -35,7 +35,21 @@ def is_path(samples: Samples) -> bool:
     return not os.fspath(samples).lower().endswith((".h5", ".hdf5"))
 
 
-def read_hdf5(path: str | os.PathLike[str]) -> Iterator[list[NDArray[Any]]]:
+def from_bytes(data: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
+    """Returns the value of `tensor` that has these bytes, whose number settles a dynamic extent."""
+    shape = list(tensor.shape)
+    if shape.count(-1) > 1 and shape[0] == -1:
+        shape[0] = 1
+    try:
+        return np.frombuffer(data.tobytes(), tensor.dtype).reshape(shape)
+    except ValueError as error:
+        what = f"input '{tensor.name}', which is {tensor.dtype}{list(tensor.shape)}"
+        raise Error([f"error: cannot take {data.nbytes} raw bytes for {what}"]) from error
+
+
+def read_hdf5(
+    path: str | os.PathLike[str], inputs: Sequence[Tensor]
+) -> Iterator[list[NDArray[Any]]]:
     """Yields the samples of a file in which ONE keeps input j of sample i at /value/i/j."""
     try:
         import h5py
@@ -44,9 +58,14 @@ def read_hdf5(path: str | os.PathLike[str]) -> Iterator[list[NDArray[Any]]]:
     with h5py.File(path, "r") as file:
         if "value" not in file:
             raise Error([f"error: '{path}' has no group /value"])
+        is_raw = "rawData" in file["value"].attrs
         for number in sorted(file["value"], key=int):
             sample = file["value"][number]
-            yield [sample[position][()] for position in sorted(sample, key=int)]
+            arrays = [sample[position][()] for position in sorted(sample, key=int)]
+            if len(arrays) != len(inputs):
+                counts = f"{len(arrays)} arrays for {len(inputs)} inputs"
+                raise Error([f"error: sample {number} of '{path}' has {counts}"])
+            yield list(map(from_bytes, arrays, inputs)) if is_raw else arrays
 
 
 def name_inputs(sample: Any, inputs: Sequence[Tensor]) -> Mapping[str, Any]:
@@ -90,7 +109,7 @@ def stack(samples: Iterable[Any], inputs: Sequence[Tensor]) -> dict[str, NDArray
 def collect(samples: Samples, inputs: Sequence[Tensor]) -> dict[str, NDArray[Any]]:
     """Returns arrays by name, whose first axis counts the samples."""
     if isinstance(samples, str | os.PathLike):
-        return stack(read_hdf5(samples), inputs)
+        return stack(read_hdf5(samples, inputs), inputs)
     if isinstance(samples, Mapping):
         return {name: as_array(value) for name, value in samples.items()}
     if hasattr(samples, "__array__"):

@@ -1,10 +1,15 @@
 // RUN: split-file %s %t
 // RUN: qopt-opt --qopt-infer-ranges --qopt-assign-precision=scheme=auto %t/model.mlir | FileCheck %s
 // RUN: qopt-opt --qopt-assign-precision=config=%t/good.json %t/model.mlir | FileCheck %s --check-prefix=CONFIG
+// RUN: qopt-opt --qopt-assign-precision=config=%t/one.json %t/model.mlir | FileCheck %s --check-prefix=CONFIG
+// RUN: not qopt-opt --quantize-minmax=config=%t/both.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=BOTH
+// RUN: not qopt-opt --quantize-minmax=config=%t/unlabelled.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=UNLABELLED
 // RUN: not qopt-opt --quantize-minmax=config=%t/unknown.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // RUN: not qopt-opt --quantize-minmax=config=%t/twice.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=TWICE
 // RUN: not qopt-opt --quantize-minmax=config=%t/type.json %t/model.mlir 2>&1 | FileCheck %s --check-prefix=TYPE
 
+// BOTH: more than one of the config's lists fits the model
+// UNLABELLED: a layer's 'alternate' must map labels to arrays of names
 // UNKNOWN: the config names 'other', but no layer has such a result
 // TWICE: twice.json': the layer 'a' is listed twice
 // TYPE: unknown type 'int9'; expected one of uint8, int8, int16, float32
@@ -45,6 +50,15 @@ func.func @between_floats(%x: !v) -> tensor<2xf32> {
 //--- good.json
 {"layers": [{"name": "other", "dtype": "int16"}],
  "alternate": {"ours": [{"name": "head/box", "dtype": "float32"}, {"names": ["head/*"], "dtype": "int16"}]}}
+//--- one.json
+{"default_granularity": "Layer",
+ "layers": [{"name": "other", "dtype": "INT16", "granularity": "CHANNEL",
+             "alternate": {"tf2121": ["another"], "tf2190": ["head/score"]}},
+            {"name": "head/box", "dtype": "Float"}]}
+//--- both.json
+{"layers": [{"name": "head/box", "dtype": "int16", "alternate": {"tf2190": ["head/score"]}}]}
+//--- unlabelled.json
+{"layers": [{"name": "head/box", "dtype": "int16", "alternate": ["head/score"]}]}
 //--- unknown.json
 {"layers": [{"name": "other", "dtype": "int16"}]}
 //--- twice.json

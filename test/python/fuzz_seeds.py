@@ -58,7 +58,7 @@ def write_image(folder):
 
 def write_config(folder):
     layers = [{"name": "logits", "dtype": "int16", "granularity": "layer"},
-              {"names": ["f*", "[l]og?ts"], "dtype": "float32"}]  # fmt: skip
+              {"names": ["f*", "[l]og?ts"], "dtype": "float32", "alternate": {"b": ["x"]}}]  # fmt: skip
     defaults = {"default_quantization_dtype": "uint8", "default_granularity": "channel"}
     configs = [{"layers": layers}, defaults, {"layers": layers[:1], "alternate": {"a": layers}}]
     for number, config in enumerate(configs):

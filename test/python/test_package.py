@@ -94,11 +94,30 @@ def test_names_signatures_and_state():
     assert compiled.run("count", [1, 2]).tolist() == [[1, 2]]
 
 
+def write_raw_hdf5(path, samples):
+    with h5py.File(path, "w") as file:
+        file.create_group("value").attrs["rawData"] = "1"
+        for number, sample in enumerate(samples):
+            for position, array in enumerate(sample):
+                file[f"value/{number}/{position}"] = bytearray(array.tobytes())
+
+
+@pytest.mark.parametrize(
+    ("sample", "message"),
+    [((A[0], B[:2]), "16 raw bytes for input 'b'"), ((A[0], B[0], B[0]), "3 arrays for 2 inputs")],
+)
+def test_raw_hdf5_that_does_not_fit(sample, message, tmp_path):
+    write_raw_hdf5(tmp_path / "raw.h5", [sample])
+    with pytest.raises(qopt.Error, match=message):
+        qopt.quantize(qopt.load(PAIR), tmp_path / "raw.h5")
+
+
 def test_every_form_of_samples_gives_one_result(tmp_path):
     np.savez(tmp_path / "samples.npz", a=A, b=B)
     with h5py.File(tmp_path / "samples.h5", "w") as file:
         for number, sample in enumerate(zip(A, B, strict=True)):
             file[f"value/{number}/0"], file[f"value/{number}/1"] = sample
+    write_raw_hdf5(tmp_path / "raw.h5", zip(A, B, strict=True))
 
     def reusing_its_buffers():
         buffers = [np.empty_like(A[0]), np.empty_like(B[0])]
@@ -109,6 +128,7 @@ def test_every_form_of_samples_gives_one_result(tmp_path):
     forms = [
         {"a": A, "b": B.astype(np.float64)}, np.load(tmp_path / "samples.npz"),
         tmp_path / "samples.npz", str(tmp_path / "samples.h5"), zip(A, B, strict=True),
+        tmp_path / "raw.h5",
         reusing_its_buffers, ({"b": b, "a:0": a} for a, b in zip(A, B, strict=True)),
         [("serving_default", {"a": a, "b": b}) for a, b in zip(A, B, strict=True)],
     ]  # fmt: skip
