@@ -6,10 +6,11 @@ find_package(nanobind REQUIRED CONFIG)
 
 # nanobind needs exceptions, so this cannot share the precompiled header.
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN qopt
-  Arrays.cpp CompiledModel.cpp Model.cpp Module.cpp)
+  Allocator.cpp Arrays.cpp CompiledModel.cpp Model.cpp Module.cpp)
 target_link_libraries(_native PRIVATE QOptDriver)
 target_compile_definitions(_native PRIVATE QOPT_VERSION="${PROJECT_VERSION}")
-qopt_export_only(_native "PyInit_*")
+qopt_export_only(_native "PyInit_*"
+  malloc calloc realloc free aligned_alloc memalign posix_memalign malloc_usable_size)
 
 # The package, ready to import from the build tree.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/qopt)

@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
   libgif-dev libjpeg-dev libspng-dev libtiff-dev libwebp-dev
 )
 TEST_PACKAGES=(
-  git qemu-user qemu-system-misc
+  git libjemalloc2 libtcmalloc-minimal4 qemu-user qemu-system-misc
   libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
   libc6-dev-riscv64-cross libgcc-12-dev-riscv64-cross
 )

@@ -16,16 +16,32 @@
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/ThreadPool.h"
+
+#include <mutex>
+#include <pthread.h>
 
 using namespace mlir;
 using namespace mlir::qopt;
+
+/// All contexts share one pool. The child of a `fork` has none of its threads,
+/// so there it begins anew. It is never destroyed, which would wait for them.
+static llvm::ThreadPoolInterface &getThreadPool() {
+  static auto *const pool = new llvm::DefaultThreadPool;
+  static std::once_flag once;
+  std::call_once(once, pthread_atfork, nullptr, nullptr,
+                 [] { std::construct_at(pool); });
+  return *pool;
+}
 
 std::unique_ptr<MLIRContext> qopt::createContext() {
   DialectRegistry registry;
   registry.insert<QOptDialect, quant::QuantDialect>();
   registerCodegenDialects(registry);
   registerTosaDialects(registry);
-  auto context = std::make_unique<MLIRContext>(registry);
+  auto context =
+      std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
+  context->setThreadPool(getThreadPool());
   // An op's text may hold megabytes of weights.
   context->printOpOnDiagnostic(false);
   return context;

@@ -1,6 +1,7 @@
 """Loads the native module so that it binds to its own LLVM.
 
 TensorFlow makes the symbols of another LLVM global, and those would otherwise take precedence.
+The allocator must still be the process's, which Allocator.cpp sees to.
 """
 
 import importlib

@@ -204,12 +204,53 @@ def test_comparison_of_models_loaded_apart(model, quantized, images, tmp_path):
         comparison.save(tmp_path)
 
 
+def run_script(script, *arguments, **environment):
+    """Runs Python code in a process of its own, and returns what it prints."""
+    return tools.run(sys.executable, "-c", f"if 1:\n{script}", *arguments,
+                     cwd=tools.BIN.parent / "python", env=os.environ | environment).stdout  # fmt: skip
+
+
 def test_tensorflow_can_be_imported_afterwards():
-    script = f"""if 1:
+    script = f"""
         import qopt
         compiled = qopt.compile(qopt.load({PAIR!r}))
         import tensorflow as tf
         x = tf.function(lambda x: x + 1, jit_compile=True)(tf.ones((1, 2)))
         print(qopt.compile(qopt.load({PAIR!r}))(x, x)[1], compiled(x, x)[1])"""
-    result = tools.run(sys.executable, "-c", script, cwd=tools.BIN.parent / "python")
-    assert result.stdout == "[[4. 4.]] [[4. 4.]]\n"
+    assert run_script(script) == "[[4. 4.]] [[4. 4.]]\n"
+
+
+def test_a_forked_child_works_on_what_it_inherits():
+    script = """
+        import multiprocessing, sys, numpy as np, qopt
+        model = qopt.load(sys.argv[1] + "/classifier.tflite")
+        images = np.load(sys.argv[1] + "/calibration.npz")["image"][:4]
+
+        def work():
+            quantized = qopt.quantize(model, images, method="minmax", scheme="int8")
+            scores = qopt.compile(quantized)(images[0])
+            unused.pop()
+            return quantized.to_bytes(), scores.tolist(), threaded(images).tolist()
+
+        threaded = qopt.compile(model, threads=2, input_shape={"image": (4, 28, 28, 1)})
+        unused = [qopt.compile(qopt.load(sys.argv[2].encode()), threads=2) for _ in "12"]
+        expected = work()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply(work) == expected == work())"""
+    assert run_script(script, EXAMPLE, PAIR.decode()) == "True\n"
+
+
+@pytest.mark.skipif(tools.IS_SANITIZED, reason="ASan is the allocator")
+@pytest.mark.parametrize(
+    ("allocator", "imports"),
+    [("libjemalloc.so.2", "tensorflow, qopt"), ("libtcmalloc_minimal.so.4", "qopt")],
+)
+def test_another_allocator_is_preloaded(allocator, imports, tmp_path):
+    script = f"""
+        import sys, {imports}
+        assert "{allocator}" in open("/proc/self/maps").read()
+        model = qopt.load({PAIR!r})
+        model.save(sys.argv[1] + "/pair.tflite")
+        qopt.compile(model).save(sys.argv[1] + "/pair.so")
+        print(qopt.compile(qopt.load(sys.argv[1] + "/pair.tflite"))([2, 3], [4, 5])[1])"""
+    assert run_script(script, tmp_path, LD_PRELOAD=allocator) == "[[ 8. 15.]]\n"

@@ -4,13 +4,15 @@
 #define QOPT_CODEGEN_THREADTEAM_H
 
 #include <atomic>
+#include <memory>
 #include <thread>
 #include <vector>
 
 namespace mlir::qopt {
 
 /// Threads that share the loops of one running model. A layer takes
-/// microseconds, so they spin for a while before they sleep.
+/// microseconds, so they spin for a while before they sleep. In the child of a
+/// `fork`, a team starts new threads once it needs them.
 class ThreadTeam {
 public:
   using Task = void (*)(void *closure, size_t begin, size_t end);
@@ -25,6 +27,7 @@ public:
   static void parallelFor(void *team, Task task, void *closure, size_t count);
 
 private:
+  void start();
   void work(unsigned member);
   void runShare(unsigned member) const;
 
@@ -34,7 +37,9 @@ private:
   size_t count = 0;
   std::atomic<unsigned> round = 0;
   alignas(64) std::atomic<unsigned> pending = 0;
-  std::vector<std::thread> workers;
+  std::unique_ptr<std::vector<std::thread>> workers;
+  /// How many forks had led to the process that started the workers.
+  unsigned generation = 0;
 };
 
 } // namespace mlir::qopt

@@ -4,8 +4,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <mutex>
+#include <pthread.h>
 
 using mlir::qopt::ThreadTeam;
+
+/// The number of forks that have led to this process.
+static unsigned forks = 0;
 
 /// Returns the value of `counter` once it is no longer `old`.
 static unsigned awaitChange(const std::atomic<unsigned> &counter,
@@ -20,15 +25,31 @@ static unsigned awaitChange(const std::atomic<unsigned> &counter,
 
 ThreadTeam::ThreadTeam(unsigned requested)
     : size(std::clamp(requested, 1u, kMaxSize)) {
+  static std::once_flag once;
+  std::call_once(once, pthread_atfork, nullptr, nullptr, [] { ++forks; });
+  start();
+}
+
+// The threads of a parent can be neither joined nor detached, so their handles
+// are abandoned.
+void ThreadTeam::start() {
+  std::ignore = workers.release();
+  workers = std::make_unique<std::vector<std::thread>>();
+  generation = forks;
+  round = 0;
   for (unsigned member = 1; member < size; ++member)
-    workers.emplace_back(&ThreadTeam::work, this, member);
+    workers->emplace_back(&ThreadTeam::work, this, member);
 }
 
 ThreadTeam::~ThreadTeam() {
+  if (generation != forks) {
+    std::ignore = workers.release();
+    return;
+  }
   task = nullptr;
   ++round;
   round.notify_all();
-  for (std::thread &worker : workers)
+  for (std::thread &worker : *workers)
     worker.join();
 }
 
@@ -50,6 +71,8 @@ void ThreadTeam::work(unsigned member) {
 void ThreadTeam::parallelFor(void *team, Task task, void *closure,
                              size_t count) {
   auto &self = *static_cast<ThreadTeam *>(team);
+  if (self.generation != forks)
+    self.start();
   self.task = task;
   self.closure = closure;
   self.count = count;
