@@ -1,10 +1,12 @@
 // Runs a model on the inputs in standard input and prints its outputs. It runs
 // twice: with every buffer right after an inaccessible page, and right before
-// one. The second run divides each layer as threads would.
+// one. The second run divides each layer as threads would, and has other
+// rounding modes than the default.
 //
 // The arguments are the number of inputs, and then the bytes of the arena, of
 // each input and of each output.
 
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,11 +43,21 @@ static void *allocate(size_t bytes, int atEnd, const void *readOnly) {
 
 // Runs ranges of changing lengths, the last one first.
 static void divide(void *pool, Task task, void *closure, size_t count) {
+  fenv_t environment;
+  fegetenv(&environment);
+  fesetround(FE_UPWARD);
   for (size_t *turn = pool, end = count, length; end > 0; end -= length) {
     length = 1 + ++*turn * 7 % (count / 2 + 1);
     length = length < end ? length : end;
     task(closure, end - length, end);
   }
+  fesetenv(&environment);
+}
+
+// Unlike fegetround, this sees the mode of x86's vector unit.
+static int roundsTowardZero(void) {
+  volatile float one = 1, mostOfAStep = 0x1.8p-24f;
+  return one + mostOfAStep == one;
 }
 
 static void runBoth(void) {
@@ -53,8 +65,10 @@ static void runBoth(void) {
   void **first = buffers[0], **second = buffers[1];
   status = net_init(*first) || net_init(*second) ||
            net_run(first + 1, first + 1 + inputCount, *first) ||
+           fesetround(FE_TOWARDZERO) ||
            net_run_parallel(second + 1, second + 1 + inputCount, *second,
-                            divide, &turn);
+                            divide, &turn) ||
+           !roundsTowardZero();
 }
 
 int main(int argc, char **argv) {

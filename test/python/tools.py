@@ -83,7 +83,8 @@ def run_guarded(model, inputs, target, *flags):
 
     triple = [flag for flag in flags if flag.startswith("--target=")]
     (folder / "guard.o").write_bytes(compile_guard(*triple))
-    run("clang-22", *triple, "-fuse-ld=lld", "-static", "guard.o", "net.o", "-o", "net", cwd=folder)
+    run("clang-22", *triple, "-fuse-ld=lld", "-static", "guard.o", "net.o", "-lm", "-o", "net",
+        cwd=folder)  # fmt: skip
     emulator = []
     if triple and "aarch64" in triple[0]:
         emulator = ["qemu-aarch64", "-cpu", "max,pauth=off"]

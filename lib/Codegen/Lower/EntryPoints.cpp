@@ -53,6 +53,7 @@ private:
   func::FuncOp createDispatcher(func::FuncOp kernel, int64_t count);
   void dispatchSharedCalls(func::FuncOp caller);
   void splitIntoParts(func::FuncOp function);
+  void roundToNearest(func::FuncOp function);
   Value checkVectorLength();
   void returnStatus(Value status = nullptr);
 
@@ -86,6 +87,57 @@ void EntryBuilder::returnStatus(Value status) {
                                    : arith::ConstantIntOp::create(b, 0, 32));
 }
 
+/// Makes `function` round to nearest, and then restore its caller's mode. The
+/// rescales in float rely on that, as does the quantizing of floats.
+void EntryBuilder::roundToNearest(func::FuncOp function) {
+  auto target = kernel::TargetAttr::lookup(module);
+  if (!target)
+    return;
+  llvm::Triple triple = getTriple(target);
+  bool isX86 = triple.isX86() && target.hasFeature("sse");
+  if (!isX86 && !(triple.isAArch64() && target.hasFeature("fp-armv8")) &&
+      !(triple.isRISCV() && target.hasFeature("f")))
+    return;
+
+  b.setInsertionPointToStart(&function.front());
+  Type word = b.getI32Type();
+  auto constant = [&](int32_t value) -> Value {
+    return arith::ConstantIntOp::create(b, word, value);
+  };
+  auto call = [&](StringRef intrinsic, Value operand) {
+    LLVM::CallIntrinsicOp::create(b, b.getStringAttr(intrinsic), operand);
+  };
+  // On x86, llvm.get.rounding would ask the x87 unit, whose mode may differ.
+  Value slot, old, nearest;
+  if (isX86) {
+    constexpr int32_t kRoundingControl = 0x6000;
+    slot = LLVM::AllocaOp::create(b, pointer, word, constant(1));
+    call("llvm.x86.sse.stmxcsr", slot);
+    old = LLVM::LoadOp::create(b, word, slot);
+    nearest = arith::AndIOp::create(b, old, constant(~kRoundingControl));
+  } else {
+    old = LLVM::CallIntrinsicOp::create(
+              b, word, b.getStringAttr("llvm.get.rounding"), ValueRange())
+              .getResult(0);
+    nearest =
+        constant(llvm::to_underlying(llvm::RoundingMode::NearestTiesToEven));
+  }
+
+  // Unlike reading the mode, writing it may drain the pipeline.
+  Value differs =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ne, old, nearest);
+  for (Value mode : {nearest, old}) {
+    b.setInsertionPointToStart(scf::IfOp::create(b, differs).thenBlock());
+    if (isX86) {
+      LLVM::StoreOp::create(b, mode, slot);
+      call("llvm.x86.sse.ldmxcsr", slot);
+    } else {
+      call("llvm.set.rounding", mode);
+    }
+    b.setInsertionPoint(function.front().getTerminator());
+  }
+}
+
 /// `kernel` ends in the arguments `begin` and `end`. The dispatcher has
 /// `parallel_for` and `pool` in their place.
 func::FuncOp EntryBuilder::createDispatcher(func::FuncOp kernel,
@@ -107,6 +159,7 @@ func::FuncOp EntryBuilder::createDispatcher(func::FuncOp kernel,
   llvm::append_range(operands, task.getArguments().drop_front());
   func::CallOp::create(b, kernel, operands);
   func::ReturnOp::create(b);
+  roundToNearest(task);
 
   types.append(2, pointer);
   func::FuncOp dispatcher =
@@ -117,12 +170,6 @@ func::FuncOp EntryBuilder::createDispatcher(func::FuncOp kernel,
   Value pool = dispatcher.getArguments().back();
   Value closure = LLVM::AllocaOp::create(
       b, pointer, slot, arith::ConstantIntOp::create(b, arguments.size(), 32));
-  for (auto [position, value] : llvm::enumerate(arguments))
-    LLVM::StoreOp::create(b,
-                          value.getType().isIndex()
-                              ? arith::IndexCastOp::create(b, slot, value)
-                              : value,
-                          getEntry(closure, slot, position));
   Value end = arith::ConstantIndexOp::create(b, count);
   Value isSerial = LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, parallelFor,
                                         LLVM::ZeroOp::create(b, pointer));
@@ -130,10 +177,17 @@ func::FuncOp EntryBuilder::createDispatcher(func::FuncOp kernel,
   func::ReturnOp::create(b);
 
   b.setInsertionPointToStart(branch.thenBlock());
-  Value begin = arith::ConstantIndexOp::create(b, 0);
-  func::CallOp::create(b, task, ValueRange{closure, begin, end});
+  operands.assign(arguments.begin(), arguments.end());
+  operands.append({arith::ConstantIndexOp::create(b, 0), end});
+  func::CallOp::create(b, kernel, operands);
 
   b.setInsertionPointToStart(branch.elseBlock());
+  for (auto [position, value] : llvm::enumerate(arguments))
+    LLVM::StoreOp::create(b,
+                          value.getType().isIndex()
+                              ? arith::IndexCastOp::create(b, slot, value)
+                              : value,
+                          getEntry(closure, slot, position));
   Value taskValue =
       func::ConstantOp::create(b, task.getFunctionType(), task.getName());
   SmallVector<Value> request{pool, taskValue, closure, end};
@@ -316,6 +370,7 @@ void EntryBuilder::convertRun(func::FuncOp function, StringRef name) {
   });
 
   splitIntoParts(parallel);
+  roundToNearest(parallel);
 
   func::FuncOp serial =
       createFunction(name, SmallVector<Type>(3, pointer), b.getI32Type());
