@@ -41,7 +41,8 @@ static double getSeconds(function_ref<void()> work) {
 static std::vector<Benchmark::Layer>
 describeLayers(ModuleOp model, const ModelInterface &compiled) {
   llvm::StringMap<std::pair<size_t, StringRef>> ops;
-  model.walk([&](Operation *op) {
+  // A loop shares its name with its terminators, so it must come first.
+  model.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto loc = dyn_cast<NameLoc>(op->getLoc());
         loc && !op->hasTrait<OpTrait::ConstantLike>())
       ops.try_emplace(loc.getName(), ops.size(), op->getName().stripDialect());

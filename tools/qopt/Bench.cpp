@@ -4,6 +4,7 @@
 
 #include "qopt/Driver/Compile.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -11,15 +12,50 @@ using namespace mlir;
 using namespace mlir::qopt;
 using llvm::formatv;
 
+namespace {
+/// The layers that compute the same kinds of ops.
+struct OpTotal {
+  size_t layers = 0;
+  double best = 0;
+};
+} // namespace
+
+/// Returns the totals by the layers' ops, the slowest first.
+static SmallVector<std::pair<StringRef, OpTotal>, 0>
+sumByOps(const Benchmark &result) {
+  llvm::MapVector<StringRef, OpTotal> totals;
+  for (const Benchmark::Layer &layer : result.layers) {
+    OpTotal &total = totals[layer.ops];
+    ++total.layers;
+    total.best += layer.best;
+  }
+  auto sorted = totals.takeVector();
+  llvm::sort(sorted, [](const auto &lhs, const auto &rhs) {
+    return lhs.second.best > rhs.second.best;
+  });
+  return sorted;
+}
+
+static void printLayers(raw_ostream &os, const Benchmark &result) {
+  constexpr const char *kHeading = "{0,10} {1,7}  {2,-24} {3}\n";
+  constexpr const char *kRow = "{0,10:F2} {1,7:P1}  {2,-24} {3}\n";
+  double whole = 0;
+  for (const Benchmark::Layer &layer : result.layers)
+    whole += layer.best;
+  os << formatv(kHeading, "us", "share", "ops", "layer");
+  for (const Benchmark::Layer &layer : result.layers)
+    os << formatv(kRow, 1e6 * layer.best, layer.best / whole, layer.ops,
+                  layer.name);
+  os << "\n" << formatv(kHeading, "us", "share", "total by ops", "layers");
+  for (const auto &[ops, total] : sumByOps(result))
+    os << formatv(kRow, 1e6 * total.best, total.best / whole, ops,
+                  total.layers);
+  os << "\n";
+}
+
 static void printTable(raw_ostream &os, const Benchmark &result) {
-  double total = 0;
-  for (const Benchmark::Layer &layer : result.layers)
-    total += layer.best;
   if (!result.layers.empty())
-    os << formatv("{0,10} {1,7}  {2,-24} {3}\n", "us", "share", "ops", "layer");
-  for (const Benchmark::Layer &layer : result.layers)
-    os << formatv("{0,10:F2} {1,7:P1}  {2,-24} {3}\n", 1e6 * layer.best,
-                  layer.best / total, layer.ops, layer.name);
+    printLayers(os, result);
   os << formatv("latency: {0:F2} us best, {1:F2} us median, {2} runs\n",
                 1e6 * result.best, 1e6 * result.median, result.runs);
 }
@@ -33,11 +69,16 @@ static void printJSON(raw_ostream &os, const Benchmark &result) {
                                                : json::fixUTF8(layer.name)},
                                   {"ops", layer.ops},
                                   {"best_us", 1e6 * layer.best}});
+  json::Array totals;
+  for (const auto &[ops, total] : sumByOps(result))
+    totals.push_back(json::Object{
+        {"ops", ops}, {"layers", total.layers}, {"best_us", 1e6 * total.best}});
   os << formatv("{0:2}\n",
                 json::Value(json::Object{{"best_us", 1e6 * result.best},
                                          {"median_us", 1e6 * result.median},
                                          {"runs", result.runs},
-                                         {"layers", std::move(layers)}}));
+                                         {"layers", std::move(layers)},
+                                         {"totals", std::move(totals)}}));
 }
 
 namespace {
