@@ -2,6 +2,7 @@ add_qopt_library(QOptDriver
   Benchmark.cpp
   Compile.cpp
   Driver.cpp
+  ForeignFiles.cpp
   Inspect.cpp
   NamedOptions.cpp
   OptionReader.cpp

@@ -2,6 +2,8 @@
 
 #include "qopt/Driver/Driver.h"
 
+#include "ForeignFiles.h"
+
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Conversion/Tosa/Tosa.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
@@ -48,6 +50,8 @@ std::unique_ptr<MLIRContext> qopt::createContext() {
 }
 
 OwningOpRef<ModuleOp> qopt::loadModel(MLIRContext *context, StringRef path) {
+  if (failed(report(context, refuseFolder(path))))
+    return nullptr;
   auto buffer = report(context, readFile(path));
   return failed(buffer) ? nullptr : parseModel(context, **buffer);
 }
@@ -59,6 +63,8 @@ static llvm::Expected<StringRef> prepareSource(llvm::MemoryBufferRef file,
     return file.getBuffer();
   StringRef text;
   llvm::Error error = decodeText(file.getBuffer(), storage).moveInto(text);
+  if (!error && text.take_front(256).contains('\0'))
+    error = llvm::createStringError("not a TFLite, Circle or MLIR model");
   if (error || (error = checkBrackets(text)))
     return llvm::createFileError(file.getBufferIdentifier(), std::move(error));
   return text;
@@ -91,10 +97,13 @@ static OwningOpRef<ModuleOp> parseMLIR(MLIRContext *context,
 
 OwningOpRef<ModuleOp> qopt::parseModel(MLIRContext *context,
                                        llvm::MemoryBufferRef file) {
+  if (identifyModel(file.getBuffer()))
+    return importModel(file, context);
+  if (failed(report(context, refuseForeignFile(file))))
+    return nullptr;
   // A damaged model must not be taken for text.
   StringRef extension = llvm::sys::path::extension(file.getBufferIdentifier());
-  if (identifyModel(file.getBuffer()) ||
-      extension.equals_insensitive(".tflite") ||
+  if (extension.equals_insensitive(".tflite") ||
       extension.equals_insensitive(".circle"))
     return importModel(file, context);
   return parseMLIR(context, file);

@@ -1,9 +1,11 @@
 """What `qopt compile`, `run`, `bench` and `inspect` promise about their files and messages."""
 
 import ctypes
+import io
 import json
 import os
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -167,6 +169,72 @@ def test_bench_names_the_layers(int8):
     assert 0 < result["best_us"] <= result["median_us"]
     assert any("conv2d" in layer["name"] for layer in result["layers"])
     assert "--self-test" in qopt_error("bench", int8, *tools.TARGETS["rvv"])
+
+
+LOOP = """
+!v = tensor<1xf32>
+func.func @main(%x: !v) -> !v {
+  %a = qopt.neg %x : (!v) -> !v loc("a")
+  %b = qopt.while %a ({
+  ^bb0(%y: !v):
+    %limit = qopt.constant dense<-9.0> : !v
+    %more = qopt.greater %y, %limit : (!v, !v) -> tensor<1xi1> loc("more")
+    qopt.yield %more : (tensor<1xi1>) -> () loc("loop")
+  }, {
+  ^bb0(%y: !v):
+    %step = qopt.constant dense<1.0> : !v
+    %next = qopt.sub %y, %step : (!v, !v) -> !v loc("next")
+    qopt.yield %next : (!v) -> () loc("loop")
+  }) : (!v) -> !v loc("loop")
+  %c = qopt.neg %b : (!v) -> !v loc("c")
+  return %c : !v
+}
+"""
+
+
+def test_bench_sums_the_layers_by_op(tmp_path):
+    (tmp_path / "loop.mlir").write_text(LOOP)
+    command = ["bench", tmp_path / "loop.mlir", "--seconds=0.001"]
+    result = json.loads(qopt(*command, "--json"))
+    first, loop, last = result["layers"]
+    assert (loop["name"], loop["ops"]) == ("loop", "while")
+    assert {total["ops"]: (total["layers"], total["best_us"]) for total in result["totals"]} == {
+        "neg": (2, pytest.approx(first["best_us"] + last["best_us"])),
+        "while": (1, loop["best_us"]),
+    }
+    assert re.search(r"% +neg +2\n", qopt(*command))
+
+
+def archive(member):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as contents:
+        contents.writestr(member, "")
+    return file.getvalue()
+
+
+FOREIGN_FILES = {
+    "m.safetensors": (b'N\0\0\0\0\0\0\0{"w":', "a safetensors file.*litert-torch"),
+    "m.gguf": (b"GGUF\3\0\0\0", "a GGUF file.*its framework"),
+    "m.onnx": (b"\x08\x0a\x12\x07pytorch", "an ONNX model; convert"),
+    "m.pt": (archive("m/data.pkl"), "a PyTorch file.*litert-torch"),
+    "old.pth": (b"\x80\x02\x8a\x0al\xfc", "a PyTorch file"),
+    "m.keras": (archive("model.weights.h5"), "a Keras model.*TFLiteConverter"),
+    "m.h5": (b"\x89HDF\r\n\x1a\n", "an HDF5 file.*TFLiteConverter"),
+    "saved_model.pb": (b"\x08\x01\x12\x80\x01", "a TensorFlow SavedModel.*TFLiteConverter"),
+    "frozen.pb": (b"\n\x10\n\x01x\0", "a TensorFlow graph"),
+    "m.task": (b"\0\0" + archive("m.tflite"), "a zip archive; unpack"),
+    "samples.npz": (archive("x.npy"), "NumPy arrays.*--calib"),
+    "m.tflite": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer.*git lfs pull"),
+    "m.bin": (b"N\0\1\2", "not a TFLite, Circle or MLIR model"),
+}
+
+
+def test_other_files_are_named_for_what_they_are(tmp_path):
+    assert "is a folder" in qopt_error("inspect", tmp_path)
+    for name, (data, message) in FOREIGN_FILES.items():
+        (tmp_path / name).write_bytes(data)
+        assert re.search(f"{name}'.*{message}", qopt_error("inspect", tmp_path / name))
+    assert "is a TensorFlow SavedModel" in qopt_error("inspect", tmp_path)
 
 
 def test_inspect_agrees_with_the_header(tmp_path):

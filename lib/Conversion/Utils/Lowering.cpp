@@ -168,8 +168,8 @@ static LogicalResult verifyLowerable(ModuleOp module) {
         llvm::none_of(op->getResultTypes(), isDynamic))
       return WalkResult::advance();
     return emitError(op->getLoc())
-           << op->getName() << " has a shape that is not static; fix the "
-           << "shapes of the inputs first";
+           << op->getName() << " has a shape that is not static; run "
+           << "--qopt-fix-shapes first";
   });
   return failure(walk.wasInterrupted());
 }
