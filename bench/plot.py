@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
     results = [row for path in options.results for row in json.loads(path.read_text())]
-    cores = list(dict.fromkeys(row["core"] for row in results))
+    cores = list(dict.fromkeys(row["core"] for row in results if row["ratio"]))
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "qopt", "font.size": 9})
     figure, panels = plt.subplots(

@@ -47,7 +47,6 @@ class Result:
     cost: float
     share_of_peak: float
     ratio: float | None = None
-    bound_ratio: float | None = None
 
 
 def run(*command: object) -> str:
@@ -130,14 +129,13 @@ class Benchmark:
             f"-I{self.folder}", HERE / "repeat.c", self.folder / "net.o", "-o", program)  # fmt: skip
         emucost = HERE / "emucost" / "emucost"
         cost = json.loads(run(sys.executable, emucost, "--core", name, "--", program, "{runs}"))
-        cycles = cost["cycles"]
+        cycles = cost.get("cycles_with_caches", cost["cycles"])
         share = self.count_macs() / cycles / core.peak_macs_per_cycle
-        with open(HERE / "xnnpack.csv", newline="") as file:
-            for row in csv.DictReader(file):
+        with open(HERE / "xnnpack.tsv", newline="") as file:
+            for row in csv.DictReader(file, delimiter="\t"):
                 if (row["model"], row["core"]) == (self.model.stem, name):
-                    bound = int(row["bound_cycles"]) / cost["resource_bound_cycles"]
-                    ratio = int(row["cycles"]) / cycles
-                    return Result(self.model.stem, name, cycles, share, ratio, bound)
+                    ratio = int(row["board_cycles"]) / cycles
+                    return Result(self.model.stem, name, cycles, share, ratio)
         return Result(self.model.stem, name, cycles, share)
 
 
@@ -174,11 +172,7 @@ def main() -> None:
             results.append(result)
             print(describe(result), flush=True)
         if ratios := [r.ratio for r in results if r.core == core and r.ratio]:
-            bounds = [r.bound_ratio for r in results if r.core == core and r.bound_ratio]
-            bound = f", bound {statistics.geometric_mean(bounds):.2f}x" if bounds else ""
-            print(
-                f"| {core} | geometric mean | | {statistics.geometric_mean(ratios):.2f}x{bound} | |"
-            )
+            print(f"| {core} | geometric mean | | {statistics.geometric_mean(ratios):.2f}x | |")
     if options.json:
         options.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
 
