@@ -8,17 +8,25 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Report.html)
 add_qopt_library(QOptAccuracy
   Boundaries.cpp
   Channels.cpp
+  Choose.cpp
   Clip.cpp
   Compare.cpp
   Equalize.cpp
   Experiment.cpp
+  Families.cpp
   Fields.cpp
+  Judge.cpp
   LayerFit.cpp
+  Margins.cpp
   Metrics.cpp
+  Outliers.cpp
   Passes.cpp
   Patches.cpp
   Print.cpp
+  Probes.cpp
+  Readout.cpp
   Recover.cpp
+  Standardize.cpp
   Trim.cpp
   Widen.cpp
 

@@ -41,7 +41,7 @@ std::optional<WeightMatrix> qopt::getWeightMatrix(const Stepper &stepper,
   return WeightMatrix::get(step.op, shape.back());
 }
 
-ChannelGraph::ChannelGraph(const Stepper &stepper)
+ChannelGraph::ChannelGraph(const Stepper &stepper, const Readout &readout)
     : stepper(stepper), firstNode{kFixed + 1} {
   for (auto [slot, tensor] : llvm::enumerate(stepper.getSlots()))
     firstNode.push_back(firstNode.back() +
@@ -54,6 +54,9 @@ ChannelGraph::ChannelGraph(const Stepper &stepper)
   for (std::optional<unsigned> slot : stepper.getOutputs())
     if (slot)
       fix(*slot);
+  for (const Readout::Output &output : readout.outputs)
+    for (unsigned slot : output.slots)
+      fix(slot);
 
   // Which factor of a product carries the gain depends on what the rest fixes.
   for (bool isProduct : {false, true})

@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_ACCURACY_CHANNELS_H
 #define QOPT_LIB_ACCURACY_CHANNELS_H
 
-#include "qopt/Calibration/Stepper.h"
+#include "qopt/Accuracy/Fields.h"
 #include "qopt/Dialect/QOpt/IR/QuantInterfaces.h"
 
 #include "llvm/ADT/IntEqClasses.h"
@@ -38,7 +38,7 @@ std::optional<WeightMatrix> getWeightMatrix(const Stepper &stepper,
 /// carry it along, and layers take it out again.
 class ChannelGraph {
 public:
-  explicit ChannelGraph(const Stepper &stepper);
+  ChannelGraph(const Stepper &stepper, const Readout &readout);
 
   /// Channels with the same number must have the same gain.
   unsigned getNumClasses() const { return classes.getNumClasses(); }

@@ -16,9 +16,8 @@ using namespace mlir::qopt;
 
 /// A channel's gain is its headroom to one of these powers.
 static constexpr std::array kStrengths = {0.0, 0.35, 0.6, 0.8, 1.0};
-/// Headroom is counted up to this, and less this share is kept in reserve.
+/// Headroom is counted up to this.
 static constexpr double kMaxHeadroom = 64;
-static constexpr double kReserve = 1.1;
 /// The rounding error of a tensor is measured on this many rows of each sample.
 static constexpr size_t kMeasuredRows = 96;
 /// Error-compensating rounding removes about half of the weights' noise.
@@ -40,7 +39,8 @@ struct Reader {
 class Equalizer {
 public:
   explicit Equalizer(const Experiment &experiment)
-      : experiment(experiment), stepper(experiment.stepper), graph(stepper) {}
+      : experiment(experiment), stepper(experiment.getStepper()),
+        graph(stepper, experiment.model.readout) {}
 
   LogicalResult run();
 
@@ -61,6 +61,16 @@ private:
 
 } // namespace
 
+/// Returns by what factor new values may pass those that a channel has had. It
+/// falls as slowly as the largest of so many values grows.
+static double getReserve(const ChannelMoments &moments, size_t channel) {
+  double count = moments.rows;
+  // Behind a ReLU only the active values count.
+  if (moments.min[channel] == 0 && moments.sumOfSquares[channel] > 0)
+    count = std::pow(moments.sum[channel], 2) / moments.sumOfSquares[channel];
+  return 1 + 1.2 / std::log1p(count) + 3 / count;
+}
+
 Candidates Equalizer::getCandidates(ArrayRef<ChannelMoments> moments) const {
   std::vector<double> headroom(graph.getNumClasses(), kMaxHeadroom);
   std::vector<bool> isSeen(headroom.size());
@@ -70,18 +80,18 @@ Candidates Equalizer::getCandidates(ArrayRef<ChannelMoments> moments) const {
     QType type = getPlannedType(tensor.value);
     if (type && getPrecision(type) != Precision::Int16)
       room = room.hull(getCoveredRange(type));
-    if (Operation *producer = tensor.value.getDefiningOp()) {
-      room = room.clampedTo(getBounds(getFusedKindOf(producer)));
-      if (auto activation = dyn_cast<ActivationOpInterface>(producer))
-        room = room.clampedTo(getBounds(activation.getActivationKind()));
-    }
+    if (Operation *producer = tensor.value.getDefiningOp())
+      room = room.clampedTo(getResultBounds(producer));
     for (int64_t c = 0; c < graph.getNumChannels(slot); ++c) {
       Interval used = moments[slot].getRange(c);
       unsigned number = graph.getClass(slot, c);
+      double reserve = getReserve(moments[slot], c);
       if (used.max > 0)
-        headroom[number] = std::min(headroom[number], room.max / used.max);
+        headroom[number] =
+            std::min(headroom[number], room.max / used.max / reserve);
       if (used.min < 0)
-        headroom[number] = std::min(headroom[number], room.min / used.min);
+        headroom[number] =
+            std::min(headroom[number], room.min / used.min / reserve);
       isSeen[number] = isSeen[number] || used.width() > 0;
     }
   }
@@ -90,7 +100,7 @@ Candidates Equalizer::getCandidates(ArrayRef<ChannelMoments> moments) const {
     for (auto [number, room] : llvm::enumerate(headroom))
       gains.push_back(number == ChannelGraph::kFixed || !isSeen[number]
                           ? 1
-                          : std::pow(std::max(room / kReserve, 1.0), strength));
+                          : std::pow(std::max(room, 1.0), strength));
   return candidates;
 }
 
@@ -136,6 +146,7 @@ LogicalResult Equalizer::measureReaders(const Candidates &candidates) {
                     [&](const Gains &all) { return getSlotGains(slot, all); });
   }
 
+  std::vector<size_t> samples = experiment.getHeldOut();
   const std::vector<Reader> empty = readers;
   std::vector<std::pair<Frame, std::vector<Reader>>> workers(
       experiment.bench.getNumWorkers());
@@ -144,7 +155,7 @@ LogicalResult Equalizer::measureReaders(const Candidates &candidates) {
     if (frame.tensors.empty())
       frame = stepper.createFrame(Stepper::Storage::Live);
     seen = empty;
-    stepper.resetState(frame);
+    experiment.bench.seek(stepper, frame, samples[position]);
     stepper.run(frame, sample, [&](unsigned slot) {
       for (size_t reader : readersOfSlot[slot])
         for (auto [errors, own] : llvm::zip(seen[reader].errors, gains[reader]))
@@ -157,8 +168,7 @@ LogicalResult Equalizer::measureReaders(const Candidates &candidates) {
       for (auto [total, part] : llvm::zip_equal(reader.errors, seen.errors))
         total.merge(part);
   };
-  return experiment.bench.forEachSample("equalizing", experiment.heldOut, work,
-                                        commit);
+  return experiment.bench.forEachSample("equalizing", samples, work, commit);
 }
 
 /// Returns the noise that a reader's input and weights give its result, over
@@ -219,7 +229,9 @@ void Equalizer::apply(const Gains &gains,
     for (auto [c, gain] : llvm::enumerate(own))
       if (Interval used = moments[slot].getRange(c); gain > 1 && !used.empty())
         range = range.hull({used.min * gain, used.max * gain});
-    setRange(tensor.value, range);
+    Operation *producer = tensor.value.getDefiningOp();
+    setRange(tensor.value, range.clampedTo(getResultBounds(producer)));
+    producer->setAttr(kEqualizedAttr, UnitAttr::get(producer->getContext()));
     if (StringRef name = getLayerName(tensor.value); !name.empty())
       setTensorName(tensor.value, name + kEqualizedSuffix);
   }
@@ -227,13 +239,13 @@ void Equalizer::apply(const Gains &gains,
 }
 
 LogicalResult Equalizer::run() {
-  if (graph.getNumClasses() == 1 || experiment.fit == experiment.heldOut)
+  if (graph.getNumClasses() == 1 || !experiment.canClip())
     return success();
-  auto moments = experiment.measureChannels(experiment.fit);
+  auto moments = experiment.measureChannels(experiment.getFit());
   if (failed(moments))
     return failure();
   Candidates candidates = getCandidates(*moments);
-  auto heldOut = experiment.measureChannels(experiment.heldOut);
+  auto heldOut = experiment.measureChannels(experiment.getHeldOut());
   if (failed(heldOut) || failed(measureReaders(candidates)))
     return failure();
   for (auto [all, part] : llvm::zip_equal(*moments, *heldOut))
@@ -251,8 +263,6 @@ LogicalResult Equalizer::run() {
           estimateNoise(reader, i, candidates[i], (*moments)[slot]);
   }
 
-  // The strength is now known, so its gains may rest on all samples.
-  candidates = getCandidates(*moments);
   Gains gains(graph.getNumClasses());
   for (auto [number, gain] : llvm::enumerate(gains)) {
     const auto &byStrength = noise[clusters[number]];
@@ -263,9 +273,9 @@ LogicalResult Equalizer::run() {
   return success();
 }
 
-LogicalResult qopt::equalizeChannels(func::FuncOp function, Workbench &bench,
+LogicalResult qopt::equalizeChannels(func::FuncOp function, const Judge &judge,
                                      const Scheme &scheme) {
   FailureOr<Experiment> experiment =
-      Experiment::create(function, bench, scheme);
+      Experiment::create(function, judge, scheme);
   return failed(experiment) ? failure() : Equalizer(*experiment).run();
 }

@@ -11,12 +11,8 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
-/// What one stage may spend, in multiply-accumulates: some seconds. A budget of
-/// work rather than of time keeps the result the same on every machine.
-static constexpr double kStageBudget = 1.5e11;
-static constexpr size_t kMaxSamples = 512;
-/// One sample in this many is held out.
-static constexpr size_t kHeldOutPeriod = 4;
+/// Fewer distinct samples say too little of how rare a large value is.
+static constexpr size_t kLeastToClip = 32;
 static constexpr size_t kMaxSiteGroups = 512;
 
 Rounding qopt::getRounding(QType type) {
@@ -87,75 +83,37 @@ void RoundedRun::run(size_t step, const Stepper::Step &code, Frame &frame,
   }
 }
 
-static std::vector<size_t> splitSamples(const Workbench &bench,
-                                        bool isHeldOut) {
-  std::vector<size_t> all = bench.pickSamples(kMaxSamples), part;
-  // Neighbours in a recording are alike, so runs of them are held out together.
-  size_t runs = std::min(all.size(), kHeldOutPeriod * kHeldOutPeriod);
-  for (auto [position, sample] : llvm::enumerate(all))
-    if (runs == 1 ||
-        isHeldOut == (position * runs / all.size() % kHeldOutPeriod == 1))
-      part.push_back(sample);
-  return part;
-}
-
-std::vector<size_t> qopt::getHeldOutSamples(const Workbench &bench) {
-  return splitSamples(bench, /*isHeldOut=*/true);
-}
-
-void qopt::addFaintProbes(func::FuncOp function, Workbench &bench) {
-  if (bench.getNumSamples() < 2 ||
-      llvm::none_of(function.getOps(),
-                    llvm::IsaPred<InstanceNormOp, L2NormalizationOp, LogOp,
-                                  RmsNormOp, RsqrtOp>))
-    return;
-  // They alternate between the samples to fit to and the held-out ones.
-  constexpr std::pair<float, float> kGains[] = {
-      {1, 0x1p-18f}, {0x1p-18f, 1}, {0x1p-9f, 0x1p-14f}, {0, 0}};
-  for (auto [index, gain] : llvm::enumerate(kGains)) {
-    for (bool isHeldOut : {false, true}) {
-      std::vector<size_t> part = splitSamples(bench, isHeldOut);
-      bench.addProbe({part[index * part.size() / std::size(kGains)], gain.first,
-                      gain.second});
-    }
-  }
-}
-
-Experiment::Experiment(Workbench &bench, const Scheme &scheme, Stepper loaded)
-    : bench(bench), scheme(scheme), stepper(std::move(loaded)),
-      fields(stepper) {
-  size_t count = afford(1, 64, kMaxSamples), held = count / kHeldOutPeriod;
-  fit = thinOut(splitSamples(bench, /*isHeldOut=*/false), count - held);
-  heldOut = thinOut(getHeldOutSamples(bench), held);
-  for (auto [index, probe] : llvm::enumerate(bench.getProbes()))
-    (index % 2 ? heldOut : fit).push_back(probe);
-}
-
-std::vector<size_t> Experiment::thin(ArrayRef<size_t> samples,
-                                     size_t count) const {
-  ArrayRef<size_t> real = samples.take_while(
-      [&](size_t sample) { return sample < bench.getNumSamples(); });
-  ArrayRef<size_t> probes = samples.drop_front(real.size());
-  std::vector<size_t> kept =
-      thinOut(real, count - std::min(probes.size(), count / 4));
-  llvm::append_range(kept, probes);
-  return kept;
-}
-
 FailureOr<Experiment> Experiment::create(func::FuncOp function,
-                                         Workbench &bench,
+                                         const Judge &judge,
                                          const Scheme &scheme) {
   if (failed(planQParams(function, scheme)))
     return failure();
-  FailureOr<Stepper> stepper = bench.load(function);
-  if (failed(stepper))
+  FailureOr<Judge::Candidate> model = judge.admit(function);
+  if (failed(model))
     return failure();
-  return Experiment(bench, scheme, std::move(*stepper));
+  return Experiment{judge, judge.getBench(), scheme, std::move(*model)};
 }
 
-size_t Experiment::afford(double runs, size_t least, size_t available) const {
-  double count = kStageBudget / std::max(runs * stepper.estimateWork(), 1.0);
-  return std::min<double>(std::max<double>(count, least), available);
+bool Experiment::canClip() const {
+  return canFit() && bench.getSelection().distinct >= kLeastToClip;
+}
+
+static std::vector<size_t> withProbes(ArrayRef<PickedSample> samples,
+                                      const Workbench &bench, bool isHeldOut) {
+  std::vector<size_t> numbers = getNumbers(samples);
+  for (auto [index, probe] : llvm::enumerate(bench.getProbes()))
+    if (index % 2 == isHeldOut)
+      numbers.push_back(probe);
+  return numbers;
+}
+
+std::vector<size_t> Experiment::getFit(size_t most) const {
+  return withProbes(canFit() ? bench.pickFit(most) : bench.pickHeldOut(most),
+                    bench, /*isHeldOut=*/false);
+}
+
+std::vector<size_t> Experiment::getHeldOut(size_t most) const {
+  return withProbes(bench.pickHeldOut(most), bench, /*isHeldOut=*/true);
 }
 
 namespace {
@@ -166,16 +124,27 @@ struct TrialRunner {
         scratch(stepper.createFrame(Stepper::Storage::Live)),
         spare(scratch.tensors), ranges(spare.size()) {}
 
-  void setSample(const Sample &sample) {
-    stepper.resetState(base);
+  void setSample(const Workbench &bench, size_t number, const Sample &sample) {
+    // Within an excerpt, each trial goes on from the state that it left.
+    bool continues =
+        number == base.nextSample && number < bench.getNumSamples();
+    bench.seek(stepper, base, number);
+    if (!continues)
+      states.clear();
+    start = base.state;
     stepper.run(base, sample);
     llvm::fill(ranges, std::nullopt);
   }
 
   /// Leaves the outputs in `scratch`.
-  void run(const Trial &trial, size_t seed) {
+  void run(const Trial &trial, const Sample &sample, size_t seed) {
     scratch.tensors = base.tensors;
-    stepper.resetState(scratch);
+    if (stepper.isStateful())
+      scratch.state = states.try_emplace(&trial, start).first->second;
+    if (!stepper.getFeedback().empty()) {
+      std::copy_n(spare.begin(), sample.size(), scratch.tensors.begin());
+      stepper.setInputs(scratch, sample);
+    }
     const Disturbance *next = trial.begin();
     auto disturbBefore = [&](unsigned end) {
       for (; next != trial.end() && next->slot < end; ++next) {
@@ -198,6 +167,9 @@ struct TrialRunner {
       if (!step.outputs.empty())
         disturbBefore(step.outputs.back() + 1);
     }
+    stepper.feedBack(scratch);
+    if (stepper.isStateful())
+      states[&trial] = scratch.state;
   }
 
   bool isChanged(unsigned slot) const {
@@ -219,6 +191,8 @@ struct TrialRunner {
   Frame base, scratch;
   std::vector<char *> spare;
   std::vector<std::optional<Interval>> ranges;
+  std::vector<char> start;
+  DenseMap<const Trial *, std::vector<char>> states;
   std::vector<FieldErrors> errors;
 };
 } // namespace
@@ -226,18 +200,20 @@ struct TrialRunner {
 FailureOr<std::vector<FieldErrors>>
 Experiment::tryEach(StringRef stage, ArrayRef<Trial> trials,
                     ArrayRef<size_t> samples) const {
-  std::vector<FieldErrors> totals(trials.size(), fields.createErrors());
+  std::vector<FieldErrors> totals(trials.size());
   if (trials.empty())
     return totals;
   std::vector<std::optional<TrialRunner>> runners(bench.getNumWorkers());
   auto work = [&](unsigned worker, size_t position, const Sample &sample) {
-    TrialRunner &runner =
-        runners[worker] ? *runners[worker] : runners[worker].emplace(stepper);
-    runner.setSample(sample);
-    runner.errors.assign(trials.size(), fields.createErrors());
-    for (auto [trial, errors] : llvm::zip_equal(trials, runner.errors)) {
-      runner.run(trial, samples[position]);
-      fields.add(errors, stepper, runner.base, runner.scratch);
+    TrialRunner &runner = runners[worker]
+                              ? *runners[worker]
+                              : runners[worker].emplace(getStepper());
+    runner.setSample(bench, samples[position], sample);
+    runner.errors.clear();
+    for (const Trial &trial : trials) {
+      runner.run(trial, sample, position);
+      runner.errors.push_back(
+          judge.compareRuns(model, runner.base, runner.scratch));
     }
   };
   auto commit = [&](unsigned worker, size_t) {
@@ -249,81 +225,40 @@ Experiment::tryEach(StringRef stage, ArrayRef<Trial> trials,
   return totals;
 }
 
-FailureOr<FieldErrors> Experiment::compareHeldOut(
-    const Stepper &model,
-    function_ref<void(Frame &, const Sample &, size_t)> compute) {
-  struct Worker {
-    Frame exact, frame;
-    FieldErrors errors;
-  };
-  std::vector<Worker> workers(bench.getNumWorkers());
-  references.resize(heldOut.size());
-  auto work = [&](unsigned number, size_t position, const Sample &sample) {
-    Worker &worker = workers[number];
-    Sample &reference = references[position];
-    if (reference.empty()) {
-      if (worker.exact.tensors.empty())
-        worker.exact = stepper.createFrame(Stepper::Storage::Live);
-      stepper.resetState(worker.exact);
-      stepper.run(worker.exact, sample);
-      for (std::optional<unsigned> slot : stepper.getOutputs()) {
-        Array &copy = reference.emplace_back();
-        if (!slot || !stepper.holdsFloats(*slot))
-          continue;
-        copy =
-            Array(ElementType::Float32, stepper.getSlots()[*slot].spec.shape);
-        llvm::copy(stepper.getFloats(worker.exact, *slot),
-                   copy.getValues<float>().begin());
-      }
-    }
-    if (worker.frame.tensors.empty())
-      worker.frame = model.createFrame(Stepper::Storage::Live);
-    model.resetState(worker.frame);
-    compute(worker.frame, sample, heldOut[position]);
-    worker.errors = fields.createErrors();
-    for (auto [output, slot] : llvm::enumerate(model.getOutputs()))
-      if (slot && model.holdsFloats(*slot))
-        fields.add(worker.errors, output, reference[output].getValues<float>(),
-                   model.getFloats(worker.frame, *slot));
-  };
-  FieldErrors total = fields.createErrors();
-  if (failed(bench.forEachSample("checking", heldOut, work,
-                                 [&](unsigned number, size_t) {
-                                   total.merge(workers[number].errors);
-                                 })))
-    return failure();
-  return total;
-}
-
-FailureOr<FieldErrors> Experiment::simulate(WeightNoise weightNoise) {
+FailureOr<FieldErrors> Experiment::simulate(WeightNoise weightNoise) const {
+  const Stepper &stepper = getStepper();
   if (failed(planQParams(stepper.getFunction(), scheme)))
     return failure();
   RoundedRun rounded(stepper, weightNoise);
-  return compareHeldOut(
-      stepper, [&](Frame &frame, const Sample &sample, size_t seed) {
+  FailureOr<Verdict> verdict = judge.simulate(
+      model, [&](Frame &frame, const Sample &sample, size_t seed) {
         stepper.setInputs(frame, sample);
         for (auto [number, step] : llvm::enumerate(stepper.getSteps()))
           rounded.run(number, step, frame, seed);
+        stepper.feedBack(frame);
       });
+  if (failed(verdict))
+    return failure();
+  return verdict->getDemanded();
 }
 
-FailureOr<FieldErrors> Experiment::measure() {
-  func::FuncOp function = stepper.getFunction();
+FailureOr<Verdict> qopt::judgePlan(func::FuncOp function, const Judge &judge,
+                                   const Scheme &scheme) {
   OwningOpRef<ModuleOp> copy = function->getParentOfType<ModuleOp>().clone();
   auto quantized = copy->lookupSymbol<func::FuncOp>(function.getName());
   if (failed(planQParams(quantized, scheme)) ||
       failed(quantizeWeights(quantized, scheme)) ||
       failed(materializeQParams(quantized, scheme)))
     return failure();
-  FailureOr<Stepper> model = bench.load(quantized);
+  FailureOr<Judge::Candidate> model = judge.admit(quantized);
   if (failed(model))
     return failure();
-  return compareHeldOut(*model, [&](Frame &frame, const Sample &sample,
-                                    size_t) { model->run(frame, sample); });
+  return judge.measure(*model);
 }
 
 FailureOr<std::vector<ChannelMoments>>
 Experiment::measureChannels(ArrayRef<size_t> samples) const {
+  const Stepper &stepper = getStepper();
   std::vector<ChannelMoments> empty;
   for (auto [slot, tensor] : llvm::enumerate(stepper.getSlots()))
     empty.emplace_back(stepper.holdsFloats(slot) && !tensor.spec.shape.empty()
@@ -332,12 +267,12 @@ Experiment::measureChannels(ArrayRef<size_t> samples) const {
   std::vector<ChannelMoments> totals = empty;
   std::vector<std::pair<Frame, std::vector<ChannelMoments>>> workers(
       bench.getNumWorkers());
-  auto work = [&](unsigned number, size_t, const Sample &sample) {
+  auto work = [&](unsigned number, size_t position, const Sample &sample) {
     auto &[frame, moments] = workers[number];
     if (frame.tensors.empty())
       frame = stepper.createFrame(Stepper::Storage::Live);
     moments = empty;
-    stepper.resetState(frame);
+    bench.seek(stepper, frame, samples[position]);
     stepper.run(frame, sample, [&](unsigned slot) {
       if (!moments[slot].min.empty())
         moments[slot].add(stepper.getFloats(frame, slot));
@@ -353,7 +288,7 @@ Experiment::measureChannels(ArrayRef<size_t> samples) const {
 }
 
 QType Experiment::getSiteType(unsigned slot) const {
-  Value value = stepper.getSlots()[slot].value;
+  Value value = getStepper().getSlots()[slot].value;
   auto isNarrow = [](QType type) {
     return type && getPrecision(type) != Precision::Int16;
   };
@@ -373,30 +308,24 @@ QType Experiment::getSiteType(unsigned slot) const {
   return coarsest;
 }
 
-std::vector<double> qopt::getRelativeNoise(const FieldErrors &errors) {
-  std::vector<double> ratios;
-  for (auto [signal, noise] : llvm::zip_equal(errors.signal, errors.noise))
-    ratios.push_back(signal > 0 ? noise / signal : 0);
-  return ratios;
-}
-
 FailureOr<std::vector<SiteGroup>> Experiment::measureSites() const {
   Trial sites;
-  for (unsigned slot = 0; slot < stepper.getSlots().size(); ++slot)
+  for (unsigned slot = 0; slot < getStepper().getSlots().size(); ++slot)
     if (QType type = getSiteType(slot))
       sites.push_back({slot, getRounding(type), {}});
 
   // A trial runs half of the model on average, on at least four samples.
-  size_t count = std::min(afford(2, 16, kMaxSiteGroups), sites.size());
+  size_t count = std::min(bench.afford(2, 16, kMaxSiteGroups), sites.size());
   std::vector<Trial> trials(count);
   for (auto [index, site] : llvm::enumerate(sites))
     trials[index * count / sites.size()].push_back(site);
-  auto errors = tryEach("measuring sensitivity", trials,
-                        thin(fit, afford(static_cast<double>(count), 4, 64)));
+  auto errors =
+      tryEach("measuring sensitivity", trials,
+              getFit(bench.afford(static_cast<double>(count), 4, 64)));
   if (failed(errors))
     return failure();
   std::vector<SiteGroup> groups;
   for (auto [trial, error] : llvm::zip_equal(trials, *errors))
-    groups.push_back({trial, getRelativeNoise(error)});
+    groups.push_back({trial, error.getNoise()});
   return groups;
 }

@@ -6,9 +6,7 @@
 // The effect of a choice is measured on the float model, by rounding tensors
 // between its steps. No choice then costs a compilation.
 
-#include "Fields.h"
-
-#include "qopt/Calibration/Workbench.h"
+#include "qopt/Accuracy/Judge.h"
 #include "qopt/Numerics/Floats.h"
 #include "qopt/Quantizer/Annotations.h"
 
@@ -64,14 +62,18 @@ struct SiteGroup {
 class Experiment {
 public:
   /// Plans the function's qparams, and compiles it.
-  static FailureOr<Experiment> create(func::FuncOp function, Workbench &bench,
+  static FailureOr<Experiment> create(func::FuncOp function, const Judge &judge,
                                       const Scheme &scheme);
 
-  /// Returns how many of `available` samples may each be run `runs` times.
-  size_t afford(double runs, size_t least, size_t available) const;
+  const Stepper &getStepper() const { return model.stepper; }
 
-  /// Returns about `count` of `samples`, with all probes among them.
-  std::vector<size_t> thin(ArrayRef<size_t> samples, size_t count) const;
+  bool canFit() const { return bench.getSelection().fit.size() > 0; }
+  /// Returns whether there are enough samples to tell what is rare in them.
+  bool canClip() const;
+  /// Return about `most` samples, and their probes. If none is to be fitted to,
+  /// both give the held-out ones.
+  std::vector<size_t> getFit(size_t most = SIZE_MAX) const;
+  std::vector<size_t> getHeldOut(size_t most = SIZE_MAX) const;
 
   /// Returns the errors that each trial causes on its own.
   FailureOr<std::vector<FieldErrors>> tryEach(StringRef stage,
@@ -80,9 +82,7 @@ public:
 
   /// Plans the qparams anew, and returns the errors that their roundings cause
   /// on the held-out samples.
-  FailureOr<FieldErrors> simulate(WeightNoise weightNoise = nullptr);
-  /// Likewise for the real integer model that the present plan gives.
-  FailureOr<FieldErrors> measure();
+  FailureOr<FieldErrors> simulate(WeightNoise weightNoise = nullptr) const;
 
   /// Returns the moments of every float slot.
   FailureOr<std::vector<ChannelMoments>>
@@ -94,27 +94,11 @@ public:
   /// many.
   FailureOr<std::vector<SiteGroup>> measureSites() const;
 
+  const Judge &judge;
   Workbench &bench;
   const Scheme &scheme;
-  Stepper stepper;
-  Fields fields;
-  /// The samples that choices are fitted to, and those they are checked on.
-  std::vector<size_t> fit, heldOut;
-
-private:
-  Experiment(Workbench &bench, const Scheme &scheme, Stepper stepper);
-
-  /// Compares the outputs that `compute` gives for each held-out sample.
-  FailureOr<FieldErrors>
-  compareHeldOut(const Stepper &model,
-                 function_ref<void(Frame &, const Sample &, size_t)> compute);
-
-  /// The float model's outputs for each held-out sample.
-  std::vector<Sample> references;
+  Judge::Candidate model;
 };
-
-/// Returns the noise of each field over its signal.
-std::vector<double> getRelativeNoise(const FieldErrors &errors);
 
 /// Recovers the weights of the experiment's function for its present plan.
 LogicalResult recoverWeights(const Experiment &experiment);

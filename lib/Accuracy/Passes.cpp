@@ -6,10 +6,12 @@
 #include "qopt/Calibration/Calibrate.h"
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Conversion/Tosa/Tosa.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 #include "qopt/Format/Samples.h"
 #include "qopt/Quantizer/Transforms.h"
 
 namespace mlir::qopt {
+#define GEN_PASS_DEF_ADDMARGINSPASS
 #define GEN_PASS_DEF_CALIBRATEPASS
 #define GEN_PASS_DEF_CLIPRANGESPASS
 #define GEN_PASS_DEF_EQUALIZEPASS
@@ -61,6 +63,8 @@ struct SamplePass : MainPass<Generated> {
     if (this->data.empty())
       return emitError(main.getLoc())
              << "--" << this->getArgument() << " needs the option data=PATH";
+    if (failed(markFeedback(main, this->feedback)))
+      return failure();
     return Workbench::create(main,
                              [&](ArrayRef<TensorSpec> inputs) {
                                return openSamples(this->data, inputs);
@@ -71,15 +75,26 @@ struct SamplePass : MainPass<Generated> {
   /// Completes the ranges and precisions, and calls `step`.
   LogicalResult improve(
       FuncOp main, const Scheme &rules,
-      function_ref<LogicalResult(FuncOp, Workbench &, const Scheme &)> step) {
+      function_ref<LogicalResult(FuncOp, const Judge &, const Scheme &)> step) {
     FailureOr<Workbench> bench = createBench(main);
-    if (failed(bench) || failed(inferRanges(main)) ||
+    if (failed(bench))
+      return failure();
+    FailureOr<Judge> judge = Judge::create(main, *bench);
+    if (failed(judge) || failed(inferRanges(main)) ||
         failed(assignPrecisions(main, rules)) ||
-        failed(step(main, *bench, rules)))
+        failed(step(main, *judge, rules)))
       return failure();
     for (Operation &op : main.getOps())
       erasePlannedTypes(&op);
     return success();
+  }
+
+  LogicalResult improveRanges(FuncOp main, const Scheme &rules,
+                              RangeSteps steps) {
+    return improve(
+        main, rules, [&](FuncOp, const Judge &judge, const Scheme &) {
+          return LogicalResult(chooseRanges(main, judge, rules, steps));
+        });
   }
 };
 
@@ -117,7 +132,15 @@ struct ClipRangesPass
     : SamplePass<qopt::impl::ClipRangesPassBase<ClipRangesPass>> {
   using SamplePass::SamplePass;
   LogicalResult transform(FuncOp main, const Scheme &rules) override {
-    return improve(main, rules, clipRanges);
+    return improveRanges(main, rules, {.clips = true});
+  }
+};
+
+struct AddMarginsPass
+    : SamplePass<qopt::impl::AddMarginsPassBase<AddMarginsPass>> {
+  using SamplePass::SamplePass;
+  LogicalResult transform(FuncOp main, const Scheme &rules) override {
+    return improveRanges(main, rules, {.addsMargins = true});
   }
 };
 
@@ -132,14 +155,15 @@ struct RecoverWeightsPass
 struct WidenPass : SamplePass<qopt::impl::WidenPassBase<WidenPass>> {
   using SamplePass::SamplePass;
   LogicalResult transform(FuncOp main, const Scheme &rules) override {
-    WideningGoal goal{minSqnr, std::nullopt, recover, {}};
+    WideningGoal goal{minSqnr, std::nullopt, recover, recover, {}};
     for (Operation &op : main.getOps())
       if (op.hasAttr(kPrecisionAttr) && getPrecision(&op) != rules.precision)
         goal.fixedOps.insert(&op);
-    return improve(main, rules, [&](FuncOp, Workbench &bench, const Scheme &) {
-      return success(succeeded(widenBoundaries(main, bench, rules, goal)) &&
-                     succeeded(widenLayers(main, bench, rules, goal)));
-    });
+    return improve(
+        main, rules, [&](FuncOp, const Judge &judge, const Scheme &) {
+          return success(succeeded(widenBoundaries(main, judge, rules, goal)) &&
+                         succeeded(widenLayers(main, judge, rules, goal)));
+        });
   }
 };
 

@@ -34,7 +34,7 @@ struct Track {
 class Recoverer {
 public:
   explicit Recoverer(const Experiment &experiment)
-      : experiment(experiment), stepper(experiment.stepper),
+      : experiment(experiment), stepper(experiment.getStepper()),
         bench(experiment.bench), rounding(stepper),
         frames(bench.getNumWorkers(),
                stepper.createFrame(Stepper::Storage::None)) {}
@@ -43,6 +43,7 @@ public:
 
 private:
   void chooseSamples();
+  LogicalResult start();
   LogicalResult advance(size_t number, const Stepper::Step &fitted);
   LogicalResult fit(size_t number, const PatchReader &reader);
 
@@ -77,10 +78,32 @@ void Recoverer::chooseSamples() {
   std::partial_sum(change.begin(), change.end(), change.begin());
   double affordable = kMemoryBudget / (2 * *llvm::max_element(change) + 1);
   size_t count = std::clamp(affordable, 4.0, 1e6);
-  samples = experiment.thin(experiment.fit, count - count / 4);
+  samples = experiment.getFit(count - count / 4);
   fitSamples = samples.size();
-  if (experiment.heldOut != experiment.fit)
-    llvm::append_range(samples, experiment.thin(experiment.heldOut, count / 4));
+  llvm::append_range(samples, experiment.getHeldOut(count / 4));
+}
+
+/// Gives each sample the inputs and the state that it has in the float model.
+LogicalResult Recoverer::start() {
+  exact.resize(samples.size());
+  Frame sequence = stepper.createFrame(
+      stepper.isStateful() ? Stepper::Storage::All : Stepper::Storage::None);
+  auto work = [&](unsigned, size_t position, const Sample &sample) {
+    Track &track = exact[position];
+    for (auto [slot, array] : llvm::enumerate(sample))
+      track.live.emplace_back(slot, array);
+    if (!stepper.isStateful())
+      return;
+    bench.seek(stepper, sequence, samples[position]);
+    track.frame.state = sequence.state;
+    stepper.run(sequence, sample);
+    for (FeedbackPair pair : stepper.getFeedback())
+      track.live[pair.input].second =
+          stepper.getArray(sequence, pair.input).clone();
+  };
+  LogicalResult result = bench.forEachSample("", samples, work);
+  rounded = exact;
+  return result;
 }
 
 LogicalResult Recoverer::advance(size_t number, const Stepper::Step &fitted) {
@@ -190,16 +213,11 @@ LogicalResult Recoverer::fit(size_t number, const PatchReader &reader) {
 }
 
 LogicalResult Recoverer::run() {
+  if (!experiment.canFit())
+    return success();
   chooseSamples();
-  exact.resize(samples.size());
-  if (failed(bench.forEachSample(
-          "", samples, [&](unsigned, size_t position, const Sample &sample) {
-            stepper.resetState(exact[position].frame);
-            for (auto [slot, array] : llvm::enumerate(sample))
-              exact[position].live.emplace_back(slot, array);
-          })))
+  if (failed(start()))
     return failure();
-  rounded = exact;
 
   ArrayRef<Stepper::Step> steps = stepper.getSteps();
   while (!steps.empty() && !PatchReader::get(stepper, steps.back()))
@@ -225,10 +243,10 @@ LogicalResult qopt::recoverWeights(const Experiment &experiment) {
   return Recoverer(experiment).run();
 }
 
-LogicalResult qopt::recoverWeights(func::FuncOp function, Workbench &bench,
+LogicalResult qopt::recoverWeights(func::FuncOp function, const Judge &judge,
                                    const Scheme &scheme) {
   FailureOr<Experiment> experiment =
-      Experiment::create(function, bench, scheme);
+      Experiment::create(function, judge, scheme);
   if (failed(experiment) || failed(recoverWeights(*experiment)))
     return failure();
   eraseDeadOps(function);

@@ -49,31 +49,65 @@ static bool commutesWithClamps(Operation *op) {
   return isPropagating(op) && !isa<AveragePool2DOp, ResizeBilinearOp>(op);
 }
 
-/// Returns whether `mask` is added to form logits that are `relevant` from some
-/// lower bound on, and if so raises it to what still sinks any logit below
-/// that.
-static bool liftMask(AddOp add, OpOperand &mask, Interval relevant) {
-  Interval other = getRange(add->getOperand(1 - mask.getOperandNumber()));
-  if (!other.isFinite() || !isReal(mask.get()))
-    return false;
-  double floor = relevant.min - 2 * std::max(other.max, 0.0);
-  if (getConstant(mask.get())) {
-    std::vector<float> values = readReals(mask.get());
-    if (llvm::none_of(values, [&](float value) { return value < 4 * floor; }))
+/// Makes the range of `value` reach down to `floor`, and likewise those of the
+/// tensors whose qparam it may copy.
+static void makeRoom(Value value, double floor) {
+  SmallVector<Value> pending{value};
+  while (!pending.empty()) {
+    Value next = pending.pop_back_val();
+    if (!isActivation(next) || getRange(next).min <= floor)
+      continue;
+    setRange(next, getRange(next).including(floor));
+    if (isPropagating(next.getDefiningOp()))
+      llvm::append_range(pending, next.getDefiningOp()->getOperands());
+  }
+}
+
+/// Returns the mask that still sinks any logit of `use`'s sum out of what is
+/// `relevant`, if that is a sum.
+static std::optional<double>
+findMaskFloor(OpOperand &use, const DenseMap<Value, Interval> &relevant) {
+  auto add = dyn_cast<AddOp>(use.getOwner());
+  if (!add || !isReal(use.get()))
+    return std::nullopt;
+  Interval other = getRange(add->getOperand(1 - use.getOperandNumber()));
+  double floor = relevant.lookup(add).min - 2 * std::max(other.max, 0.0);
+  return other.isFinite() && std::isfinite(floor) ? std::optional(floor)
+                                                  : std::nullopt;
+}
+
+/// Returns whether `mask` is one, and if so raises it to its floor.
+static bool liftMask(OpOperand &mask, const DenseMap<Value, Interval> &relevant,
+                     DenseSet<Value> &lifted) {
+  Value value = mask.get();
+  std::optional<double> floor = findMaskFloor(mask, relevant);
+  if (!floor || lifted.contains(value))
+    return floor.has_value();
+  if (getConstant(value)) {
+    std::vector<float> values = readReals(value);
+    if (llvm::none_of(values, [&](float each) { return each < 4 * *floor; }))
       return false;
-    for (float &value : values)
-      value = std::max<float>(value, floor);
-    OpBuilder builder(add);
-    mask.set(replaceReals(builder, mask.get(), values));
+    for (float &each : values)
+      each = std::max<float>(each, *floor);
+    OpBuilder builder(mask.getOwner());
+    mask.set(replaceReals(builder, value, values));
     return true;
   }
-  if (!hasSentinel(mask.get()) || !mask.get().hasOneUse())
+  if (!hasSentinel(value))
     return false;
+  // The layers of a transformer share one mask.
+  for (OpOperand &use : value.getUses()) {
+    std::optional<double> own = findMaskFloor(use, relevant);
+    if (!own)
+      return false;
+    floor = std::min(*floor, *own);
+  }
   // Its producer stays in float, and the sentinel saturates when quantized.
-  if (Operation *producer = mask.get().getDefiningOp())
+  if (Operation *producer = value.getDefiningOp())
     setPrecision(producer, Precision::Float32);
-  setRange(mask.get(), {floor, std::max(getRange(mask.get()).max, floor)});
-  setSentinel(mask.get(), false);
+  setRange(value, {*floor, std::max(getRange(value).max, *floor)});
+  setSentinel(value, false);
+  lifted.insert(value);
   return true;
 }
 
@@ -122,19 +156,20 @@ void qopt::trimRanges(func::FuncOp function, const Scheme &scheme) {
     if (hasSentinel(value) && std::isfinite(domain.min) && domain.min > -1e3 &&
         range.max < 1e3) {
       // What saturates must still land where it no longer matters.
-      range.min = std::min(range.min, domain.min);
+      makeRoom(value, domain.min);
       setSentinel(value, false);
     }
-    setRange(value, range.clampedTo(domain));
+    setRange(value, getRange(value).clampedTo(domain));
   };
 
+  DenseSet<Value> lifted;
   for (Operation &op : llvm::reverse(function.front())) {
     bool wasMasked = op.hasAttr(kSentinelAttr);
     llvm::for_each(op.getResults(), trim);
     auto add = dyn_cast<AddOp>(op);
     if (add && wasMasked && !hasSentinel(add) &&
-        !liftMask(add, add.getRhsMutable(), relevant.at(add)) &&
-        !liftMask(add, add.getLhsMutable(), relevant.at(add)))
+        !liftMask(add.getRhsMutable(), relevant, lifted) &&
+        !liftMask(add.getLhsMutable(), relevant, lifted))
       setSentinel(add, true);
   }
   llvm::for_each(function.getArguments(), trim);

@@ -8,7 +8,6 @@
 #include "Channels.h"
 #include "Experiment.h"
 
-#include "qopt/Accuracy/Compare.h"
 #include "qopt/Accuracy/Improve.h"
 #include "qopt/Dialect/QOpt/IR/MathOps.h"
 #include "qopt/Quantizer/Pipeline.h"
@@ -17,14 +16,14 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
-/// Unseen data errs more than held-out samples, which helped to set the ranges.
-/// A model that needs no widening is given the benefit of the doubt.
-static constexpr double kMargin = 0.5, kMarginOnceWide = 3;
+/// A search among many plans flatters the one that it finds, so a widened model
+/// aims this many dB above the goal, beyond the judge's own doubt.
+static constexpr double kMarginOnceWide = 2.5;
 /// If simulation misses the goal by this many dB, 8 bits alone are not tried.
 static constexpr double kHopeless = 8;
 /// A model that fragile also errs far more on unseen data, so each further dB
 /// of the miss adds to the margin, up to a limit.
-static constexpr double kMarginPerMiss = 1, kMaxMargin = 12;
+static constexpr double kMarginPerMiss = 1, kMaxMargin = 11.5;
 static constexpr int kMaxRounds = 5;
 
 static int getRank(Precision precision) {
@@ -48,7 +47,7 @@ struct Move {
 class Widener {
 public:
   Widener(Experiment &experiment, const WideningGoal &goal)
-      : experiment(experiment), stepper(experiment.stepper),
+      : experiment(experiment), stepper(experiment.getStepper()),
         scheme(experiment.scheme), goal(goal) {
     for (const Stepper::Step &step : stepper.getSteps()) {
       stepOf[step.op] = start.size();
@@ -56,15 +55,16 @@ public:
     }
   }
 
-  FailureOr<double> run();
+  FailureOr<Outcome> run();
 
 private:
   using Precisions = std::vector<Precision>;
 
   /// Returns by how many dB the errors miss the goal.
   double getDeficit(const FieldErrors &errors, double above) const {
-    return goal.errorRatio ? -2 * toDecibels(maxError, errors.absolute)
-                           : goal.minSqnr + above - errors.getWorstSqnr();
+    return goal.errorRatio
+               ? -2 * toDecibels(maxError, errors.absolute / errors.weight)
+               : goal.minSqnr + above - errors.getWorstSqnr();
   }
   double getCost(size_t step, Precision precision) const {
     return stepper.estimateWork(stepper.getSteps()[step]) *
@@ -78,7 +78,7 @@ private:
   LogicalResult assign(const Precisions &precisions);
   ArrayRef<float> getWeightNoise(size_t step);
   FailureOr<FieldErrors> simulate(const Precisions &precisions);
-  FailureOr<FieldErrors> build(const Precisions &precisions);
+  FailureOr<Verdict> build(const Precisions &precisions);
 
   SmallVector<size_t> getNeighbours(ArrayRef<Disturbance> sites) const;
   LogicalResult findSources(const FieldErrors &overall);
@@ -92,7 +92,7 @@ private:
   const WideningGoal &goal;
   DenseMap<Operation *, size_t> stepOf;
   Precisions start;
-  double maxError = 0, margin = kMarginOnceWide;
+  double maxError = 0, margin = 0;
   std::vector<Source> sources;
   std::vector<ChannelMoments> moments;
   std::map<std::pair<size_t, unsigned>, std::vector<float>> weightNoise;
@@ -175,7 +175,7 @@ FailureOr<FieldErrors> Widener::simulate(const Precisions &precisions) {
 }
 
 /// Makes the choice in the function, and measures the real result.
-FailureOr<FieldErrors> Widener::build(const Precisions &precisions) {
+FailureOr<Verdict> Widener::build(const Precisions &precisions) {
   if (failed(assign(precisions)))
     return failure();
   for (const Stepper::Step &step : stepper.getSteps())
@@ -183,7 +183,7 @@ FailureOr<FieldErrors> Widener::build(const Precisions &precisions) {
       originals.emplace_back(step.op, step.op->getOperands());
   if (goal.recovers && failed(recoverWeights(experiment)))
     return failure();
-  return experiment.measure();
+  return judgePlan(stepper.getFunction(), experiment.judge, scheme);
 }
 
 /// Returns the steps that write or read the codes of `sites`.
@@ -206,7 +206,7 @@ SmallVector<size_t> Widener::getNeighbours(ArrayRef<Disturbance> sites) const {
 
 LogicalResult Widener::findSources(const FieldErrors &overall) {
   // Fields far better than the worst have no say.
-  std::vector<double> total = getRelativeNoise(overall);
+  std::vector<double> total = overall.getNoise();
   double threshold =
       std::min(std::pow(10, -(goal.minSqnr + margin + kMarginOnceWide) / 10),
                *llvm::max_element(total) / 2);
@@ -267,12 +267,12 @@ LogicalResult Widener::findSources(const FieldErrors &overall) {
 
   auto errors = experiment.tryEach(
       "measuring sensitivity", trials,
-      experiment.thin(experiment.fit, experiment.afford(trials.size(), 4, 32)));
+      experiment.getFit(experiment.bench.afford(trials.size(), 4, 32)));
   if (failed(errors))
     return failure();
   for (auto [which, error] : llvm::zip_equal(tried, *errors)) {
     std::array<double, 3> &noise = sources[which.first].noise;
-    noise[which.second] = weigh(getRelativeNoise(error));
+    noise[which.second] = weigh(error.getNoise());
     if (which.second == 0 && scheme.wideWeightBits == 8)
       noise[1] = noise[0];
   }
@@ -343,8 +343,8 @@ FailureOr<Widener::Precisions> Widener::search(ArrayRef<Move> moves,
     return std::pair(getCost(a, chosen[a]), b) >
            std::pair(getCost(b, chosen[b]), a);
   });
-  widened.resize(experiment.afford(experiment.heldOut.size(), 4,
-                                   std::min<size_t>(widened.size(), 32)));
+  widened.resize(experiment.bench.afford(experiment.getHeldOut().size(), 4,
+                                         std::min<size_t>(widened.size(), 32)));
   for (size_t step : widened) {
     Precision kept = std::exchange(chosen[step], start[step]);
     if (!suffices(chosen))
@@ -359,40 +359,43 @@ LogicalResult Widener::setErrorTarget() {
   Precisions wide = start;
   for (auto [step, precision] : llvm::enumerate(wide))
     precision = widen(step, precision, Precision::Int16);
-  FailureOr<FieldErrors> least = build(wide);
-  FailureOr<FieldErrors> most = failed(least) ? least : build(start);
+  FailureOr<Verdict> least = build(wide);
+  FailureOr<Verdict> most = failed(least) ? least : build(start);
   if (failed(most))
     return failure();
-  maxError = std::lerp(least->absolute, most->absolute, *goal.errorRatio);
+  maxError = std::lerp(least->getExpected().absolute,
+                       most->getExpected().absolute, *goal.errorRatio);
   return success();
 }
 
-FailureOr<double> Widener::run() {
-  auto channels =
-      experiment.measureChannels(experiment.thin(experiment.fit, 16));
+FailureOr<Outcome> Widener::run() {
+  auto channels = experiment.measureChannels(experiment.getFit(16));
   if (failed(channels) || (goal.errorRatio && failed(setErrorTarget())))
     return failure();
   moments = std::move(*channels);
   FailureOr<FieldErrors> simulated = simulate(start);
   if (failed(simulated))
     return failure();
+  double doubt = experiment.judge.getDoubt();
   // How many dB worse the real model is than its simulation.
-  double offset = 0;
-  if (getDeficit(*simulated, kMargin) < kHopeless) {
-    FailureOr<FieldErrors> real = build(start);
+  double offset = 0, searched = kMarginOnceWide;
+  if (getDeficit(*simulated, doubt) < kHopeless || simulated->noise.empty()) {
+    FailureOr<Verdict> real = build(start);
     if (failed(real))
       return failure();
-    if (getDeficit(*real, kMargin) <= 0)
-      return 1.0;
-    offset =
-        std::clamp(getDeficit(*real, 0) - getDeficit(*simulated, 0), -3., 3.);
+    double deficit = getDeficit(real->getDemanded(), doubt);
+    if (deficit <= 0 || simulated->noise.empty())
+      return Outcome{*real};
+    offset = std::clamp(deficit - getDeficit(*simulated, doubt), -3., 3.);
+    // A near miss needs little search.
+    searched = std::clamp(1 + deficit, 1., searched);
   }
 
   // The miss counts against the usual goal, not against a stricter one.
   double miss = std::min(goal.minSqnr, WideningGoal().minSqnr) -
                 simulated->getWorstSqnr();
-  margin = std::clamp(margin + kMarginPerMiss * (miss - kHopeless), margin,
-                      kMaxMargin);
+  margin = doubt + std::clamp(searched + kMarginPerMiss * (miss - kHopeless),
+                              searched, kMaxMargin);
   if (failed(assign(start)) || failed(findSources(*simulated)))
     return failure();
   std::vector<Move> moves = orderMoves();
@@ -401,24 +404,25 @@ FailureOr<double> Widener::run() {
         round == kMaxRounds ? follow(moves) : search(moves, offset);
     if (failed(chosen))
       return failure();
-    FailureOr<FieldErrors> real = build(*chosen);
+    FailureOr<Verdict> real = build(*chosen);
     if (failed(real))
       return failure();
-    double deficit = getDeficit(*real, margin - std::max(1.0, margin / 4));
+    double deficit =
+        getDeficit(real->getDemanded(), margin - std::max(1.0, margin / 4));
     if (deficit <= 0 || *chosen == follow(moves))
-      return getCost(*chosen) / getCost(start);
+      return Outcome{*real, getCost(*chosen) / getCost(start)};
     offset += (deficit + 1) * round;
   }
 }
 
-FailureOr<double> qopt::widenLayers(func::FuncOp function, Workbench &bench,
-                                    const Scheme &scheme,
-                                    const WideningGoal &goal) {
+FailureOr<Outcome> qopt::widenLayers(func::FuncOp function, const Judge &judge,
+                                     const Scheme &scheme,
+                                     const WideningGoal &goal) {
   FailureOr<Experiment> experiment =
-      Experiment::create(function, bench, scheme);
+      Experiment::create(function, judge, scheme);
   if (failed(experiment))
     return failure();
-  FailureOr<double> slowdown = Widener(*experiment, goal).run();
+  FailureOr<Outcome> outcome = Widener(*experiment, goal).run();
   eraseDeadOps(function);
-  return slowdown;
+  return outcome;
 }

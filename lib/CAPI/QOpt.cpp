@@ -73,6 +73,9 @@ private:
 struct OpenCallback {
   llvm::Expected<std::unique_ptr<SampleSource>>
   operator()(ArrayRef<TensorSpec> inputs) const {
+    for (const TensorSpec &input : inputs)
+      if (llvm::is_contained(input.shape, -1))
+        return llvm::createStringError("a callback cannot choose its shapes");
     return std::make_unique<CallbackSamples>(*samples, inputs);
   }
   OpenSamples get() const { return samples ? OpenSamples(*this) : nullptr; }

@@ -1,10 +1,14 @@
 add_qopt_library(QOptCalibration
   Calibrate.cpp
+  Inputs.cpp
+  Selection.cpp
   Statistics.cpp
   Stepper.cpp
   Workbench.cpp
 
   LINK_LIBS
   QOptCodegen
+  QOptData
   QOptQuantizer
-  QOptShapes)
+  QOptShapes
+  QOptTFLite)

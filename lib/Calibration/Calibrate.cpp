@@ -40,10 +40,11 @@ static bool isSoftmax(Operation *op) {
   return getBoundedFunction(op) == BoundedFunction::Softmax;
 }
 
-/// Records one sample of a tensor with rows of `width`, and returns its range.
+/// Records one sample of a tensor with rows of `width`. Returns its `range`
+/// less the values that stand for infinity.
 static Interval observe(TensorStatistics &tensor, ArrayRef<float> values,
-                        size_t width, bool feedsSoftmax, bool countsAll) {
-  Interval range = findRange(values);
+                        Interval range, size_t width, bool feedsSoftmax,
+                        bool countsAll) {
   if (!range.empty() && range.magnitude() >= kSentinelMagnitude) {
     range = {};
     for (float value : values) {
@@ -61,9 +62,10 @@ static Interval observe(TensorStatistics &tensor, ArrayRef<float> values,
     ++stride;
   tensor.histogram.add(values, stride);
   for (size_t row = 0; feedsSoftmax && row < values.size(); row += width)
-    if (Interval logits = findRange(values.slice(row, width)); !logits.empty())
-      tensor.lowestPeak = std::min(
-          tensor.lowestPeak, std::max<double>(logits.max, -kSentinelMagnitude));
+    // A row that is masked throughout has no peak.
+    if (Interval logits = findRange(values.slice(row, width));
+        logits.max > -kMaskMagnitude)
+      tensor.lowestPeak = std::min(tensor.lowestPeak, logits.max);
   return range;
 }
 
@@ -78,35 +80,27 @@ static FailureOr<Statistics> record(func::FuncOp function, Workbench &bench,
   });
 
   struct Worker {
-    Frame frame;
     std::vector<TensorStatistics> tensors;
     std::vector<Interval> lastSample;
   };
   std::vector<Worker> workers(bench.getNumWorkers());
   std::vector<TensorStatistics> totals(slots.size());
-  auto work = [&](unsigned number, size_t, const Sample &sample) {
+  auto see = [&](unsigned number, const Frame &frame, unsigned slot,
+                 Interval range) {
     Worker &worker = workers[number];
-    if (worker.tensors.empty())
-      worker = {stepper->createFrame(Stepper::Storage::Live),
-                std::vector<TensorStatistics>(slots.size()),
-                std::vector<Interval>(slots.size())};
-    stepper->run(worker.frame, sample, [&](unsigned slot) {
-      ArrayRef<int64_t> shape = slots[slot].spec.shape;
-      if (stepper->holdsFloats(slot))
-        worker.lastSample[slot] = observe(
-            worker.tensors[slot], stepper->getFloats(worker.frame, slot),
-            shape.empty() ? 1 : shape.back(), feedsSoftmax[slot], countsAll);
-    });
+    worker.tensors.resize(slots.size());
+    worker.lastSample.resize(slots.size());
+    ArrayRef<int64_t> shape = slots[slot].spec.shape;
+    worker.lastSample[slot] = observe(
+        worker.tensors[slot], stepper->getFloats(frame, slot), range,
+        shape.empty() ? 1 : shape.back(), feedsSoftmax[slot], countsAll);
   };
   auto commit = [&](unsigned number, size_t) {
     if (keepsSampleRanges)
       for (auto [total, range] : llvm::zip(totals, workers[number].lastSample))
         total.sampleRanges.push_back(range);
   };
-  std::vector<size_t> samples = bench.pickSamples(bench.getNumSamples());
-  llvm::append_range(samples, bench.getProbes());
-  if (failed(bench.forEachSample("calibrating", samples, work, commit,
-                                 stepper->isStateful())))
+  if (failed(bench.survey(*stepper, see, commit)))
     return failure();
 
   Statistics statistics;
@@ -211,5 +205,7 @@ FailureOr<Statistics> qopt::calibrate(func::FuncOp function, Workbench *bench,
     if (failed(annotate(value, found->second, choice, scheme)))
       return failure();
   }
+  tieFeedbackRanges(function);
+  markMasks(function);
   return statistics;
 }

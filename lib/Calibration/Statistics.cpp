@@ -2,6 +2,7 @@
 
 #include "qopt/Calibration/Statistics.h"
 
+#include "qopt/Quantizer/Annotations.h"
 #include "qopt/Support/Input.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -11,8 +12,7 @@
 using namespace llvm;
 using namespace mlir::qopt;
 
-/// The least magnitude of a mask, and how far it must lie from other values.
-static constexpr double kMaskMagnitude = 9000;
+/// How far a mask's number must lie from other values.
 static constexpr double kMaskGap = 32;
 
 static constexpr StringLiteral kFormat = "qopt-statistics-1";

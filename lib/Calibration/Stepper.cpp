@@ -6,6 +6,7 @@
 #include "qopt/Dialect/QOpt/IR/ControlOps.h"
 #include "qopt/Dialect/QOpt/IR/MultiplyAdds.h"
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
+#include "qopt/Format/Samples.h"
 #include "qopt/Quantizer/Annotations.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -36,6 +37,7 @@ static OwningOpRef<ModuleOp> cloneExposing(func::FuncOp function,
   auto copy = cast<func::FuncOp>(builder.clone(*function, mapping));
   copy.setPublic();
   copy.removeResAttrsAttr();
+  eraseFeedback(copy);
   copy.front().getTerminator()->setOperands(llvm::map_to_vector(
       values, [&](Value value) { return mapping.lookup(value); }));
   updateSignature(copy);
@@ -64,7 +66,7 @@ FailureOr<Stepper> Stepper::plan(func::FuncOp function,
     return failure();
   stepper.inputs = signatures->front().inputs;
 
-  auto copy = *stepper.fixed->getOps<func::FuncOp>().begin();
+  func::FuncOp copy = stepper.getFixedFunction();
   for (auto [value, fixedValue, spec] :
        llvm::zip_equal(values, copy.front().getTerminator()->getOperands(),
                        signatures->front().outputs)) {
@@ -103,6 +105,14 @@ FailureOr<Stepper> Stepper::plan(func::FuncOp function,
   for (Value value : function.front().getTerminator()->getOperands())
     if (auto slot = stepper.outputs.emplace_back(stepper.findSlot(value)))
       stepper.slots[*slot].lastUse = stepper.steps.size();
+
+  stepper.feedback = qopt::getFeedback(function);
+  for (auto [output, input] : stepper.feedback)
+    if (std::optional<unsigned> slot = stepper.outputs[output];
+        !slot || stepper.getSize(*slot) != stepper.getSize(input))
+      return emitError(function.getLoc())
+             << "the output that is fed back to '" << stepper.inputs[input].name
+             << "' is constant, or has another size";
   return stepper;
 }
 
@@ -220,6 +230,16 @@ LogicalResult Stepper::compile(StepCache &cache) {
     initialState.assign(arena.data(),
                         arena.data() + executable.getInterface().stateBytes);
   }
+  variableBytes = initialState.size();
+  for (FeedbackPair pair : feedback) {
+    const TensorSpec &spec = inputs[pair.input];
+    Array zeros = llvm::cantFail(convertForTensor(
+        Array(spec.isQuantized() ? ElementType::Float32 : spec.type,
+              spec.shape),
+        spec));
+    initialState.insert(initialState.end(), zeros.data(),
+                        zeros.data() + zeros.getNumBytes());
+  }
   return success();
 }
 
@@ -269,6 +289,22 @@ Frame Stepper::createFrame(Storage storage) const {
 void Stepper::setInputs(Frame &frame, ArrayRef<Array> sample) const {
   for (auto [slot, array] : llvm::enumerate(sample))
     std::copy_n(array.data(), array.getNumBytes(), frame.tensors[slot]);
+  const char *state = frame.state.data() + variableBytes;
+  for (FeedbackPair pair : feedback) {
+    size_t size = countBytes(inputs[pair.input]);
+    std::copy_n(state, size, frame.tensors[pair.input]);
+    state += size;
+  }
+}
+
+void Stepper::feedBack(Frame &frame) const {
+  char *state = frame.state.data() + variableBytes;
+  for (FeedbackPair pair : feedback) {
+    unsigned slot = *outputs[pair.output];
+    Array next = convertBetween(getArray(frame, slot), slots[slot].spec,
+                                inputs[pair.input]);
+    state = std::copy_n(next.data(), next.getNumBytes(), state);
+  }
 }
 
 void Stepper::run(const Step &step, Frame &frame,
@@ -285,11 +321,11 @@ void Stepper::run(const Step &step, Frame &frame,
     to.push_back(frame.tensors[slot]);
 
   if (step.isStateful)
-    llvm::copy(frame.state, frame.arena.data());
+    std::copy_n(frame.state.data(), variableBytes, frame.arena.data());
   executable.run(from.data(), to.data(), frame.arena.data(), nullptr,
                  step.code.signature);
   if (step.isStateful)
-    std::copy_n(frame.arena.data(), frame.state.size(), frame.state.data());
+    std::copy_n(frame.arena.data(), variableBytes, frame.state.data());
 }
 
 void Stepper::run(Frame &frame, ArrayRef<Array> sample,
@@ -302,6 +338,7 @@ void Stepper::run(Frame &frame, ArrayRef<Array> sample,
     if (observe)
       llvm::for_each(step.outputs, observe);
   }
+  feedBack(frame);
 }
 
 int64_t Stepper::countMacs(const Step &step) const {

@@ -2,11 +2,14 @@
 
 #include "qopt/Calibration/Workbench.h"
 
+#include "qopt/Calibration/Inputs.h"
+#include "qopt/Numerics/Floats.h"
 #include "qopt/Quantizer/Annotations.h"
 
 #include "llvm/Support/Threading.h"
 
 #include <condition_variable>
+#include <set>
 #include <thread>
 
 using namespace mlir;
@@ -15,24 +18,37 @@ using namespace mlir::qopt;
 /// Each worker holds a copy of the model's tensors.
 static constexpr unsigned kMaxWorkers = 64;
 
-static constexpr StringLiteral kInterrupted = "interrupted";
+/// What one stage may spend, in multiply-accumulates: some seconds. A budget of
+/// work rather than of time keeps the result the same on every machine.
+static constexpr double kStageBudget = 1.5e11;
+/// Bounds on the samples of one stage. Those of a sequence are more alike.
+static constexpr size_t kLeastSamples = 64, kMostSamples = 512,
+                        kMostSteps = 2048;
+/// A sequence is cut into excerpts up to this long, which shows how errors pile
+/// up in the state, unless that would give fewer than this many.
+static constexpr size_t kExcerptLength = 32, kLeastExcerpts = 16;
+static constexpr size_t kPoolCapacity = 2048;
+/// For the samples that are kept in memory, and for the states in the pool.
+static constexpr size_t kMemoryBudget = 256 << 20;
 
-FailureOr<func::FuncOp> qopt::getMainFunction(ModuleOp module) {
-  for (auto function : module.getOps<func::FuncOp>())
-    if (function.isPublic() && !function.isExternal())
-      return function;
-  return emitError(module.getLoc(), "the model has no public function");
-}
+static constexpr StringLiteral kInterrupted = "interrupted";
 
 FailureOr<Workbench> Workbench::create(func::FuncOp function, OpenSamples open,
                                        WorkOptions options) {
+  options.inputShapes = completeShapes(function, open, options.inputShapes);
   FailureOr<Stepper> stepper = Stepper::plan(function, options.inputShapes);
   if (failed(stepper))
     return failure();
   Workbench bench;
+  bench.workPerSample = stepper->estimateWork();
+  bench.feedback.assign(stepper->getFeedback());
+  bench.isSequence = !bench.feedback.empty() ||
+                     llvm::any_of(stepper->getSteps(),
+                                  std::mem_fn(&Stepper::Step::isStateful));
   bench.context = function.getContext();
   Location nowhere = UnknownLoc::get(bench.context);
-  if (llvm::Error error = open(stepper->getInputs()).moveInto(bench.samples))
+  if (llvm::Error error = openInputs(function, open, stepper->getInputs())
+                              .moveInto(bench.samples))
     return emitFailure(nowhere, std::move(error));
   if (bench.samples->size() == 0)
     return emitError(nowhere, "the data holds no sample");
@@ -50,42 +66,167 @@ FailureOr<Stepper> Workbench::load(func::FuncOp function) {
   return stepper;
 }
 
-std::vector<size_t> qopt::thinOut(ArrayRef<size_t> numbers, size_t count) {
-  std::vector<size_t> kept(std::min(count, numbers.size()));
-  for (size_t i = 0; i < kept.size(); ++i)
-    kept[i] = numbers[i * numbers.size() / kept.size()];
-  return kept;
-}
+//===----------------------------------------------------------------------===//
+// Reading samples
+//===----------------------------------------------------------------------===//
 
-std::vector<size_t> Workbench::pickSamples(size_t count) const {
-  return thinOut(llvm::to_vector(llvm::seq(getNumSamples())), count);
-}
-
-llvm::Expected<Sample> Workbench::read(size_t number) const {
-  if (number < getNumSamples())
-    return samples->read(number);
-  Probe probe = probes[number - getNumSamples()];
-  llvm::Expected<Sample> sample = samples->read(probe.original);
+/// Returns a probe or, after those, a derived sample.
+llvm::Expected<Sample> Workbench::alter(size_t index) const {
+  const SamplePart &part = index % 2 == 0 && selection->fit.size() > 0
+                               ? selection->fit
+                               : selection->heldOut;
+  auto [original, alteration] =
+      index < getProbes().size()
+          ? std::pair(part.excerpts[index % part.excerpts.size()].first,
+                      alterations[index / 2])
+          : derived[index - getProbes().size()];
+  llvm::Expected<Sample> sample = fetch(original);
   if (!sample)
     return sample;
-  for (Array &array : *sample) {
-    if (array.getType() != ElementType::Float32)
-      continue;
-    Array scaled(array.getType(), array.getShape());
-    double gain = probe.firstGain;
-    double ratio =
-        gain == 0 ? 0
-                  : std::pow(probe.lastGain / gain,
-                             1.0 / static_cast<double>(array.getNumElements()));
-    for (auto [to, from] :
-         llvm::zip_equal(scaled.getValues<float>(), array.getValues<float>())) {
-      to = static_cast<float>(from * gain);
-      gain *= ratio;
-    }
-    array = scaled;
-  }
+  for (Array &array : *sample)
+    array = array.clone();
+  alteration(*sample);
   return sample;
 }
+
+llvm::Expected<Sample> Workbench::fetch(size_t number) const {
+  if (number >= getNumSamples())
+    return alter(number - getNumSamples());
+  if (std::scoped_lock lock(kept->mutex); kept->samples.contains(number))
+    return kept->samples.at(number);
+  llvm::Expected<Sample> sample = samples->read(number);
+  if (sample)
+    for (FeedbackPair pair : feedback)
+      sample->insert(sample->begin() + pair.input, Array());
+  // Until the survey has chosen, keep only what is sure to be chosen.
+  if (!sample || (!selection && getNumSamples() > kMostSamples))
+    return sample;
+  std::scoped_lock lock(kept->mutex);
+  for (const Array &array : *sample)
+    kept->bytes += sizeof(Array) + array.getNumBytes();
+  if (kept->bytes <= kMemoryBudget)
+    kept->samples[number] = *sample;
+  return sample;
+}
+
+FailureOr<Sample> Workbench::read(size_t number) const {
+  llvm::Expected<Sample> sample = fetch(number);
+  if (!sample)
+    return emitFailure(UnknownLoc::get(context), sample.takeError());
+  return std::move(*sample);
+}
+
+//===----------------------------------------------------------------------===//
+// Choosing samples
+//===----------------------------------------------------------------------===//
+
+void Workbench::seek(const Stepper &model, Frame &frame, size_t number) const {
+  if (number == 0 || number >= getNumSamples())
+    model.resetState(frame);
+  else if (model.isStateful() && number != frame.nextSample)
+    frame.state = selection->states.at(number);
+  frame.nextSample = number + 1;
+}
+
+LogicalResult Workbench::survey(const Stepper &model, Observer observe,
+                                Task commit) {
+  size_t length = isSequence
+                      ? std::clamp<size_t>(getNumSamples() / kLeastExcerpts, 1,
+                                           kExcerptLength)
+                      : 1;
+  return survey(model, length, observe, commit);
+}
+
+LogicalResult Workbench::survey(const Stepper &model, size_t length,
+                                Observer observe, Task commit) {
+  struct Worker {
+    Frame frame;
+    Sketch sketch;
+  };
+  std::vector<Worker> workers(getNumWorkers());
+  size_t slots = model.getSlots().size();
+  auto numbers = llvm::to_vector(llvm::seq(getNumSamples()));
+  auto work = [&](unsigned number, size_t position, const Sample &sample) {
+    auto &[frame, sketch] = workers[number];
+    if (frame.tensors.empty())
+      frame = model.createFrame(Stepper::Storage::Live);
+    sketch = {};
+    sketch.first = numbers[position];
+    seek(model, frame, sketch.first);
+    if (sketch.first % length == 0)
+      sketch.state = frame.state;
+    for (auto [array, spec] : llvm::zip_equal(sample, model.getInputs()))
+      sketch.addInput(array, toReals(array, spec).getValues<float>());
+    model.run(frame, sample, [&](unsigned slot) {
+      if (!model.holdsFloats(slot))
+        return;
+      Interval range = findRange(model.getFloats(frame, slot));
+      sketch.addRange(slot * Sketch::kTensors / slots, range);
+      if (observe)
+        observe(number, frame, slot, range);
+    });
+    for (std::optional<unsigned> slot : model.getOutputs())
+      if (slot && model.holdsFloats(*slot))
+        sketch.addOutput(model.getFloats(frame, *slot));
+  };
+
+  size_t stateBytes = model.createFrame(Stepper::Storage::None).state.size();
+  SamplePool pool(std::clamp(kMemoryBudget / (stateBytes + 1), kLeastExcerpts,
+                             kPoolCapacity));
+  Sketch excerpt;
+  std::set<uint64_t> hashes;
+  auto collect = [&](unsigned number, size_t position) {
+    if (hashes.size() < kLeastSamples)
+      hashes.insert(workers[number].sketch.hash);
+    if (position % length == 0)
+      excerpt = std::move(workers[number].sketch);
+    else
+      excerpt.append(workers[number].sketch);
+    if (excerpt.count == length || position + 1 == getNumSamples())
+      pool.add(excerpt);
+    if (commit)
+      commit(number, position);
+  };
+  if (failed(forEachSample("calibrating", numbers, work, collect)))
+    return failure();
+  selection = pool.split();
+  numbers = llvm::to_vector(getProbes());
+  if (failed(forEachSample("", numbers, work, commit)))
+    return failure();
+  // A few samples in a loop only seem to be many excerpts.
+  if (length > 1 &&
+      hashes.size() < std::min(kLeastSamples, getNumSamples() / 2))
+    return survey(model, /*length=*/1, nullptr, nullptr);
+  return success();
+}
+
+size_t Workbench::afford(double runs, size_t least, size_t available) const {
+  double count = kStageBudget / std::max(runs * workPerSample, 1.0);
+  return std::min<double>(std::max<double>(count, least), available);
+}
+
+size_t Workbench::getNumAffordable() const {
+  return afford(1, kLeastSamples, isSequence ? kMostSteps : kMostSamples);
+}
+
+std::vector<PickedSample> Workbench::pickFit(size_t most) const {
+  return selection->fit.pick(std::min(most, getNumAffordable() * 3 / 4));
+}
+
+std::vector<PickedSample> Workbench::pickHeldOut(size_t most) const {
+  return selection->heldOut.pick(std::min(most, getNumAffordable() / 4));
+}
+
+std::vector<size_t> qopt::getNumbers(ArrayRef<PickedSample> samples) {
+  std::vector<size_t> numbers;
+  for (PickedSample sample : samples)
+    numbers.push_back(sample.number);
+  return numbers;
+}
+
+//===----------------------------------------------------------------------===//
+// Threads
+//===----------------------------------------------------------------------===//
 
 LogicalResult Workbench::run(StringRef stage, size_t count, unsigned workers,
                              function_ref<llvm::Error(unsigned, size_t)> work,
@@ -150,9 +291,9 @@ LogicalResult Workbench::forEachSample(StringRef stage,
                                        SampleTask work, Task commit,
                                        bool isSerial) const {
   return run(
-      stage, numbers.size(), isSerial ? 1 : options.threads,
+      stage, numbers.size(), isSerial || isSequence ? 1 : options.threads,
       [&](unsigned worker, size_t position) {
-        llvm::Expected<Sample> sample = read(numbers[position]);
+        llvm::Expected<Sample> sample = fetch(numbers[position]);
         if (sample)
           work(worker, position, *sample);
         return sample.takeError();

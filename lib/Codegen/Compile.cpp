@@ -4,6 +4,7 @@
 
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Codegen/Target.h"
+#include "qopt/Dialect/QOpt/Transforms/Feedback.h"
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -38,6 +39,13 @@ OwningOpRef<ModuleOp> qopt::fixShapes(ModuleOp module,
   OwningOpRef<ModuleOp> copy = module.clone();
   if (failed(fixShapes(*copy, options.inputShapes)))
     return nullptr;
+  if (options.feedback.empty())
+    return copy;
+  FailureOr<func::FuncOp> main = getMainFunction(*copy);
+  if (failed(main) || failed(markFeedback(*main, options.feedback)))
+    return nullptr;
+  if (options.feedbackMode != FeedbackMode::Open)
+    closeFeedback(*main, options.feedbackMode == FeedbackMode::Visible);
   return copy;
 }
 

@@ -8,6 +8,7 @@ add_qopt_library(QOptDriver
   OptionReader.cpp
   Quantize.cpp
   Run.cpp
+  Summary.cpp
 
   LINK_LIBS
   QOptAccuracy

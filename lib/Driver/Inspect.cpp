@@ -50,9 +50,8 @@ FailureOr<Inspection> qopt::inspectModel(ModuleOp model,
     return success();
   });
   OwningOpRef<ModuleOp> fixed = fixShapes(model, options);
-  (fixed ? *fixed : model).walk([&](Operation *op) {
-    if (int64_t count = countMultiplyAdds(op))
-      result.ops[getGroupName(op)].multiplyAdds += count;
+  visitMultiplyAdds(fixed ? *fixed : model, [&](Operation *op, int64_t count) {
+    result.ops[getGroupName(op)].multiplyAdds += count;
   });
   if (!fixed)
     return result;

@@ -5,6 +5,7 @@
 #include "OptionReader.h"
 
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 #include "qopt/Driver/Driver.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -14,7 +15,11 @@ using namespace mlir::qopt;
 
 static constexpr OptionSpec kInputShape = {
     "input-shape", "name=1x224x224x3",
-    "Fix the shape of an input; a dynamic batch is otherwise 1"};
+    "Fix the shape of a dynamic input, unless the samples are to give it"};
+static constexpr OptionSpec kFeedback = {"feedback", "output=input",
+                                         "A state that the caller passes back"};
+static constexpr StringLiteral kModelGroup = "How the model is run",
+                               kFilesGroup = "Further files";
 static constexpr OptionSpec kReport = {
     "report", "file.html", "Write a page that shows the error of each layer"};
 
@@ -33,7 +38,8 @@ static std::vector<OptionSpec> list(Read read) {
 static CompileOptions readCompileOptions(OptionReader &reader) {
   CompileOptions options;
   std::vector<std::string> features;
-  bool keepsChannels = false;
+  bool keepsChannels = false, hidesState = false;
+  reader.startGroup("Target");
   reader.read(
       {"target", "triple", "LLVM target triple (default: this machine)"},
       options.target.triple);
@@ -42,6 +48,14 @@ static CompileOptions readCompileOptions(OptionReader &reader) {
   reader.read(
       {"features", "list", "Features to add or remove, such as +i8mm,-sve"},
       features);
+  reader.startGroup(kModelGroup);
+  reader.read(kInputShape, options.inputShapes);
+  reader.read(kFeedback, options.feedback);
+  reader.startGroup("Generated code");
+  reader.read(
+      {"internal-state", "",
+       "Keep each --feedback in the arena, in place of its input and output"},
+      hidesState);
   reader.readEnum({"optimize", "speed|memory",
                    "Whether to make the time (default) or the arena small"},
                   options.optimize);
@@ -49,7 +63,6 @@ static CompileOptions readCompileOptions(OptionReader &reader) {
       {"match", "tflite|litert|micro",
        "Whose reference kernels to equal (default: TensorFlow 2.19's)"},
       options.match);
-  reader.read(kInputShape, options.inputShapes);
   reader.read({"name", "prefix", "Prefix of the C symbols (default: model)"},
               options.name);
   reader.read({"reference", "", "Emit plain loops, without optimization"},
@@ -59,6 +72,8 @@ static CompileOptions readCompileOptions(OptionReader &reader) {
               keepsChannels);
   options.target.features = llvm::join(features, ",");
   options.pruneChannels = !keepsChannels;
+  if (hidesState)
+    options.feedbackMode = FeedbackMode::Internal;
   return options;
 }
 
@@ -74,6 +89,9 @@ qopt::parseCompileOptions(MLIRContext *context, ArrayRef<NamedOption> named) {
   reader.read({"self-test", "", ""}, request.selfTest);
   if (failed(reader.finish(context)))
     return failure();
+  if (request.options.feedbackMode == FeedbackMode::Internal &&
+      request.options.feedback.empty())
+    return report(context, "internal-state needs a feedback");
   return request;
 }
 
@@ -81,42 +99,53 @@ qopt::parseCompileOptions(MLIRContext *context, ArrayRef<NamedOption> named) {
 // Samples
 //===----------------------------------------------------------------------===//
 
-static ImageOptions readImageOptions(OptionReader &reader) {
-  ImageOptions images;
-  std::vector<float> mean, deviation;
-  if (reader.readList({"image-mean", "list",
-                       "Subtract this from each pixel, or each channel"},
-                      mean))
-    images.mean.assign(mean.begin(), mean.end());
-  if (reader.readList({"image-std", "list", "Then divide by this"}, deviation))
-    images.deviation.assign(deviation.begin(), deviation.end());
-  unsigned size = 0;
-  reader.read({"image-size", "pixels",
-               "Scale the shorter side to this and cut out the middle "
-               "(default: stretch the whole image)"},
-              size);
-  images.size = size;
-  return images;
-}
-
-std::vector<OptionSpec> qopt::listImageOptions() {
-  return list(readImageOptions);
-}
-
-FailureOr<ImageOptions> qopt::parseImageOptions(MLIRContext *context,
-                                                ArrayRef<NamedOption> named) {
-  OptionReader reader(named);
-  ImageOptions images = readImageOptions(reader);
-  if (failed(reader.finish(context)))
-    return failure();
-  return images;
-}
-
 namespace {
+/// Opens the samples at a path, or else the caller's, under the image options.
+struct SampleOpener {
+  explicit SampleOpener(OptionReader &reader) {
+    std::vector<float> mean, deviation;
+    reader.startGroup("Images");
+    if (reader.readList({"image-mean", "list",
+                         "Subtract this from each pixel, or each channel "
+                         "(default: as the model's metadata says)"},
+                        mean))
+      images.mean.assign(mean.begin(), mean.end());
+    if (reader.readList({"image-std", "list", "Then divide by this"},
+                        deviation))
+      images.deviation.assign(deviation.begin(), deviation.end());
+    scalesPixels = !mean.empty() || !deviation.empty();
+    unsigned size = 0;
+    reader.read({"image-size", "pixels",
+                 "Scale the shorter side to this and cut out the middle "
+                 "(default: stretch the whole image)"},
+                size);
+    images.size = size;
+  }
+
+  llvm::Expected<std::unique_ptr<SampleSource>>
+  operator()(ArrayRef<TensorSpec> inputs) const {
+    auto openStored = [&](ArrayRef<TensorSpec> stored) {
+      return path.empty() ? given(stored)
+                          : openSamples(path, stored, {.size = images.size});
+    };
+    return scalesPixels ? openPixels(openStored, inputs, images)
+                        : openStored(inputs);
+  }
+  OpenSamples orElse(OpenSamples open) {
+    given = open;
+    return path.empty() && !open ? nullptr : OpenSamples(*this);
+  }
+
+  std::string path;
+  OpenSamples given;
+  ImageOptions images;
+  bool scalesPixels = false;
+};
+
 /// Samples that options name by their path, and how they are run.
-struct SampleRequest {
-  SampleRequest(OptionReader &reader, StringRef name)
-      : images(readImageOptions(reader)) {
+struct SampleRequest : SampleOpener {
+  SampleRequest(OptionReader &reader, StringRef name) : SampleOpener(reader) {
+    reader.startGroup("Samples");
     reader.read({name, "data",
                  "The samples: .npz, .npy, or a folder or a list of images or "
                  "raw files"},
@@ -124,33 +153,48 @@ struct SampleRequest {
     reader.read(
         {"threads", "count", "Samples to run at once (default: all cores)"},
         work.threads);
+    reader.startGroup(kModelGroup);
     reader.read(kInputShape, work.inputShapes);
+    reader.read(kFeedback, usage.feedback);
+    reader.read({"signature", "key",
+                 "The signature that the samples are for (default: "
+                 "serving_default, or else the first)"},
+                usage.signature);
   }
 
-  auto operator()(ArrayRef<TensorSpec> inputs) const {
-    return openSamples(path, inputs, images);
-  }
-  OpenSamples orElse(OpenSamples open) const {
-    return path.empty() ? open : OpenSamples(*this);
-  }
-
-  std::string path;
-  ImageOptions images;
   WorkOptions work;
+  Usage usage;
 };
 } // namespace
+
+std::vector<OptionSpec> qopt::listImageOptions() {
+  return list([](OptionReader &reader) { return SampleOpener(reader); });
+}
+
+FailureOr<std::vector<NamedArray>>
+qopt::runWithOptions(ModuleOp model, const CompileOptions &compile,
+                     StringRef path, ArrayRef<NamedOption> imageOptions,
+                     const RunOptions &run) {
+  OptionReader reader(imageOptions);
+  SampleOpener samples(reader);
+  samples.path = path;
+  if (failed(reader.finish(model.getContext())))
+    return failure();
+  if (path.empty())
+    return report(model.getContext(), "a run needs the path of its samples");
+  return runModel(model, compile, samples, run);
+}
 
 /// Does nothing if `path` is empty.
 static LogicalResult addReport(PendingFiles &files, StringRef path,
                                std::optional<Comparison> &comparison,
-                               ModuleOp model, const WorkOptions &work,
-                               StringRef title) {
+                               ModuleOp model, StringRef title) {
   if (path.empty())
     return success();
   if (!comparison)
     return report(model.getContext(),
                   "a report needs a float model and samples");
-  if (failed(timeLayers(*comparison, model, work.inputShapes)))
+  if (failed(timeLayers(*comparison, model)))
     return failure();
   files.print(path, [&](raw_ostream &os) { comparison->printHtml(os, title); });
   return success();
@@ -182,7 +226,7 @@ struct QuantizeRequest {
 
   SampleRequest samples;
   QuantizeOptions options;
-  bool hasScheme = false;
+  bool hasScheme = false, skipsTiming = false;
   std::vector<std::string> ioTypes;
   ModelEdits edits;
   std::string configPath, statisticsPath, reportPath;
@@ -196,6 +240,7 @@ private:
 } // namespace
 
 void QuantizeRequest::readTypes(OptionReader &reader) {
+  reader.startGroup("Types");
   hasScheme = reader.read({"scheme", "name",
                            "auto (default), int8, int16x8, uint8, one-uint8, "
                            "one-int16, armnn-u8, armnn-s8 or armnn-s16"},
@@ -228,6 +273,9 @@ void QuantizeRequest::readTypes(OptionReader &reader) {
   reader.read(
       {"tf-style-maxpool", "", "Let a max pool keep its input's qparam"},
       options.tfStyleMaxPool);
+  reader.read(
+      {"no-timing", "", "Do not time the result against the float model"},
+      skipsTiming);
   reader.read({"explain", "", "Say why each tensor has its qparam"},
               options.explain);
 }
@@ -235,6 +283,7 @@ void QuantizeRequest::readTypes(OptionReader &reader) {
 void QuantizeRequest::readRanges(OptionReader &reader) {
   CalibrationOptions &calibration = options.calibration;
   RangeChoice &choice = calibration.choice;
+  reader.startGroup("Ranges");
   reader.read(
       {"calibration", "name",
        "minmax, percentile, sample-percentile, moving-average, mse or entropy"},
@@ -264,6 +313,7 @@ void QuantizeRequest::readRanges(OptionReader &reader) {
 }
 
 void QuantizeRequest::readEdits(OptionReader &reader) {
+  reader.startGroup("Changes to a quantized model");
   reader.read(
       {"requantize", "type", "Turn int8 into uint8, or uint8 into int8"},
       edits.requantize);
@@ -278,6 +328,7 @@ void QuantizeRequest::readEdits(OptionReader &reader) {
 }
 
 void QuantizeRequest::readFiles(OptionReader &reader) {
+  reader.startGroup(kFilesGroup);
   reader.read(
       {"save-config", "file", "Write the chosen types as a config file"},
       configPath);
@@ -288,7 +339,8 @@ void QuantizeRequest::readFiles(OptionReader &reader) {
 }
 
 LogicalResult QuantizeRequest::assignIOTypes(ModuleOp model) {
-  FailureOr<func::FuncOp> main = getMainFunction(model);
+  FailureOr<func::FuncOp> main =
+      getMainFunction(model, samples.usage.signature);
   if (failed(main) || ioTypes.empty())
     return main;
   if (ioTypes.size() == 1) {
@@ -325,8 +377,10 @@ FailureOr<QuantizeResult> qopt::quantizeWithOptions(ModuleOp model,
   if (failed(reader.finish(model.getContext())) ||
       failed(request.assignIOTypes(model)))
     return failure();
-  WorkOptions &work = request.options.work = request.samples.work;
-  work.progress = std::move(progress);
+  request.options.work = request.samples.work;
+  request.options.work.progress = std::move(progress);
+  request.options.usage = request.samples.usage;
+  request.options.times = !request.skipsTiming;
 
   FailureOr<QuantizeResult> result = QuantizeResult();
   if (open || request.asksToQuantize() || !request.asksToEdit())
@@ -335,7 +389,7 @@ FailureOr<QuantizeResult> qopt::quantizeWithOptions(ModuleOp model,
   PendingFiles own, &pending = files ? *files : own;
   if (failed(result) ||
       failed(addReport(pending, request.reportPath, result->comparison, model,
-                       work, kReportTitle)) ||
+                       kReportTitle)) ||
       failed(editModel(model, request.edits)))
     return failure();
   pending.print(request.configPath,
@@ -354,9 +408,11 @@ FailureOr<QuantizeResult> qopt::quantizeWithOptions(ModuleOp model,
 namespace {
 struct CompareRequest {
   explicit CompareRequest(OptionReader &reader) : samples(reader, "data") {
+    reader.startGroup("Samples");
     reader.read(
         {"labels", "file", "The class of each sample: .npy, .npz or text"},
         labelsPath);
+    reader.startGroup(kFilesGroup);
     reader.read(kReport, reportPath);
   }
 
@@ -389,8 +445,11 @@ qopt::compareWithOptions(ModuleOp reference, ModuleOp actual, OpenSamples open,
     return failure();
   if (!(open = request.samples.orElse(open)))
     return report(context, "a comparison needs samples; name them with 'data'");
-  ComparisonOptions options{request.samples.work, labels};
+  ComparisonOptions options;
+  options.work = request.samples.work;
+  options.labels = labels;
   options.work.progress = std::move(progress);
+  options.usage = request.samples.usage;
   if (!request.labelsPath.empty() &&
       failed(report(context,
                     readLabels(request.labelsPath).moveInto(options.labels))))
@@ -406,8 +465,7 @@ qopt::compareWithOptions(ModuleOp reference, ModuleOp actual, OpenSamples open,
       compareModels(reference, actual, open, options);
   PendingFiles files;
   if (!comparison ||
-      failed(addReport(files, request.reportPath, comparison, actual,
-                       options.work, title)) ||
+      failed(addReport(files, request.reportPath, comparison, actual, title)) ||
       failed(report(context, files.write())))
     return failure();
   return std::move(*comparison);

@@ -11,7 +11,7 @@ using namespace mlir::qopt;
 
 bool OptionReader::readEach(const OptionSpec &spec,
                             function_ref<bool(StringRef)> accept) {
-  specs.push_back(spec);
+  specs.emplace_back(spec).group = group;
   bool isGiven = false;
   for (const NamedOption &option : options) {
     if (option.name != spec.name)

@@ -16,6 +16,9 @@ public:
   explicit OptionReader(ArrayRef<NamedOption> options = {})
       : options(options) {}
 
+  /// Sets the `OptionSpec::group` of the options that are read next.
+  void startGroup(StringRef name) { group = name; }
+
   /// Returns whether the option was given. A vector takes each occurrence.
   template <typename T>
   bool read(const OptionSpec &spec, T &value) {
@@ -79,6 +82,7 @@ private:
 
   ArrayRef<NamedOption> options;
   std::vector<OptionSpec> specs;
+  StringRef group;
   std::string problem;
 };
 

@@ -2,28 +2,33 @@
 
 #include "qopt/Driver/Quantize.h"
 
-#include "qopt/Accuracy/Improve.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 #include "qopt/Driver/Compile.h"
 #include "qopt/Driver/Driver.h"
+#include "qopt/Format/TFLite/TFLite.h"
 #include "qopt/Quantizer/Transforms.h"
+#include "qopt/Support/Names.h"
 
 #include "llvm/Support/FormatVariadic.h"
+
+#include <random>
 
 using namespace mlir;
 using namespace mlir::qopt;
 using llvm::formatv;
 
-/// How many samples the summary's outputs and layers are measured on.
-static constexpr size_t kSummarySamples = 32, kSummaryLayerSamples = 4;
+/// How many samples the summary's layers are measured on.
+static constexpr size_t kSummaryLayerSamples = 4;
 /// A layer whose own SQNR is below this has lost most of its values.
 static constexpr double kRuinedLayer = 10;
-/// Sixteen bits can spare one for values that calibration did not see.
-static constexpr double kWideHeadroom = 2;
+static constexpr double kTimingSeconds = 0.05;
 
-/// TensorFlow names a fused op by all of its parts; the first identifies it.
-static std::string shorten(StringRef name) {
-  return name.contains(';') ? (name.split(';').first + ";...").str()
-                            : name.str();
+/// Returns the first samples of a sequence, and of other data a random choice.
+static std::vector<size_t> listSamples(const Workbench &bench, size_t count) {
+  auto all = llvm::to_vector(llvm::seq(bench.getNumSamples()));
+  if (!bench.holdsSequence())
+    llvm::shuffle(all.begin(), all.end(), std::mt19937());
+  return ArrayRef(all).take_front(count);
 }
 
 namespace {
@@ -39,9 +44,10 @@ public:
 private:
   LogicalResult checkOptions(bool hasSamples);
   void skipOtherSignatures();
-  LogicalResult improve(func::FuncOp calibrated);
-  LogicalResult fallBackToMinMax(func::FuncOp calibrated);
-  LogicalResult measure(ModuleOp original);
+  LogicalResult createBench(OpenSamples open);
+  LogicalResult checkInputs();
+  LogicalResult plan(const Judge *judge);
+  LogicalResult measure(const Judge &judge);
   void warnOfLoss() const;
 
   ModuleOp model;
@@ -51,7 +57,6 @@ private:
   Scheme &scheme;
   func::FuncOp main;
   bool isBest = false, choosesRanges = false;
-  WideningGoal goal;
   std::optional<Workbench> bench;
   QuantizeResult result;
 };
@@ -81,7 +86,6 @@ LogicalResult Quantizer::checkOptions(bool hasSamples) {
   return success();
 }
 
-/// The samples are those of the main signature.
 void Quantizer::skipOtherSignatures() {
   llvm::erase_if(pipeline.getFunctions(), [&](func::FuncOp function) {
     if (function == main || options.staticRanges)
@@ -93,80 +97,162 @@ void Quantizer::skipOtherSignatures() {
   });
 }
 
-LogicalResult Quantizer::fallBackToMinMax(func::FuncOp calibrated) {
-  emitWarning(UnknownLoc::get(context))
-      << "the scheme " << scheme.name << " loses too much of this model for "
-      << "any recovery, so it gets plain min/max";
-  OwningOpRef<func::FuncOp> copy = calibrated.clone();
-  main.getBody().takeBody(copy->getBody());
-  main->setAttrs(calibrated->getAttrDictionary());
-  isBest = false;
-  scheme.wideHeadroom = 1;
-  return pipeline.plan();
+static std::string spell(func::FuncOp function, FeedbackPair pair) {
+  Signature signature = *describeSignature(function);
+  return signature.outputs[pair.output].name + "=" +
+         signature.inputs[pair.input].name;
 }
 
-LogicalResult Quantizer::improve(func::FuncOp calibrated) {
-  if (choosesRanges && failed(equalizeChannels(main, *bench, scheme)))
+LogicalResult Quantizer::createBench(OpenSamples open) {
+  if (!(bench = Workbench::create(main, open, options.work)))
     return failure();
-  if (isBest && scheme.needsKernels && scheme.ioType == "float" &&
-      failed(widenBoundaries(main, *bench, scheme, goal)))
+  FailureOr<SmallVector<FeedbackPair>> recorded = SmallVector<FeedbackPair>();
+  if (scheme.needsKernels)
+    recorded = findRecordedFeedback(main, *bench);
+  if (failed(recorded))
     return failure();
-  if (isBest && !scheme.isProtective && !options.errorRatio) {
-    FailureOr<bool> isLost = isBeyondRecovery(main, *bench, scheme);
-    if (failed(isLost) || *isLost)
-      return failed(isLost) ? failure() : fallBackToMinMax(calibrated);
+  for (FeedbackPair pair : *recorded) {
+    setFeedback(main, pair);
+    emitRemark(UnknownLoc::get(context))
+        << "each sample holds an output of the one before, so they run as with "
+        << "--feedback '" << spell(main, pair) << "'";
   }
-  if (choosesRanges && failed(clipRanges(main, *bench, scheme)))
+  if (!recorded->empty() &&
+      !(bench = Workbench::create(main, open, options.work)))
     return failure();
-  if (!options.errorRatio && !(isBest && scheme.isProtective))
-    return isBest ? recoverWeights(main, *bench, scheme) : success();
-  FailureOr<double> slowdown = widenLayers(main, *bench, scheme, goal);
-  result.slowdown = slowdown.value_or(1);
-  return slowdown;
+  if (choosesRanges && !options.calibration.recordsEverything)
+    addProbes(main, *bench, scheme);
+  return success();
 }
 
-LogicalResult Quantizer::measure(ModuleOp original) {
-  func::FuncOp reference = *getMainFunction(original);
-  FailureOr<Comparison> comparison = compareFunctions(
-      *bench, reference, main,
-      {isBest ? thinOut(getHeldOutSamples(*bench), kSummarySamples)
-              : bench->pickSamples(kSummarySamples),
-       kSummaryLayerSamples,
-       {}});
-  if (failed(comparison))
+/// Looks for signs that the samples are not what the model will be given.
+LogicalResult Quantizer::checkInputs() {
+  Location nowhere = UnknownLoc::get(context);
+  if (failed(overrideRanges(model, options.ranges)))
     return failure();
-  result.comparison = std::move(*comparison);
-  warnOfLoss();
+  Signature signature = *describeSignature(main);
+  SmallVector<FeedbackPair> guesses = guessFeedback(main);
+  for (BlockArgument input : findConstantInputs(main)) {
+    StringRef name = signature.inputs[input.getArgNumber()].name;
+    std::string pair = "OUTPUT=" + name.str();
+    for (FeedbackPair guess : guesses)
+      if (guess.input == input.getArgNumber())
+        pair = spell(main, guess);
+    InFlightDiagnostic problem =
+        isBest ? emitError(nowhere) : emitWarning(nowhere);
+    problem << formatv(
+        "the input '{0}' is {1} in every sample, so nothing that "
+        "depends on it has a known range; give samples in which "
+        "it varies, or --feedback '{2}' if it is a state, or "
+        "--range '{0}=MIN:MAX'",
+        name, getRange(input).min, pair);
+    if (isBest)
+      return problem;
+  }
+  for (FeedbackPair guess : guesses)
+    emitWarning(nowhere) << formatv(
+        "the output '{0}' looks like a state for the input '{1}'. If you pass "
+        "it back, errors pile up beyond those measured here; add --feedback "
+        "'{0}={1}', with the samples in order",
+        signature.outputs[guess.output].name,
+        signature.inputs[guess.input].name);
+
+  for (auto [input, spec, scale] : llvm::zip_equal(
+           main.getArguments(), signature.inputs, getPixelScales(main))) {
+    if (!scale || !isReal(input))
+      continue;
+    Interval pixels{-scale->mean[0] / scale->deviation[0],
+                    (255 - scale->mean[0]) / scale->deviation[0]};
+    Interval seen = getRange(input);
+    if (seen.width() > 1.5 * pixels.width() ||
+        seen.width() < 0.6 * pixels.width())
+      emitWarning(nowhere) << formatv(
+          "the samples of '{0}' run from {1} to {2}, but the model's metadata "
+          "expects {3} to {4}; see --image-mean and --image-std",
+          spec.name, seen.min, seen.max, pixels.min, pixels.max);
+  }
   return success();
+}
+
+LogicalResult Quantizer::plan(const Judge *judge) {
+  if (!judge || !(isBest || options.errorRatio))
+    return pipeline.plan();
+  FailureOr<Recipe> recipe = choosePlan(
+      main, pipeline, *judge,
+      {options.minSqnr, options.errorRatio, isBest, choosesRanges, {}});
+  result.recipe = recipe.value_or(Recipe::MinMax);
+  if (scheme.isProtective && !options.errorRatio)
+    result.goal = options.minSqnr;
+  return recipe;
+}
+
+/// Returns the time that `function` takes here.
+static FailureOr<double> timeFunction(func::FuncOp function,
+                                      ArrayRef<std::string> inputShapes) {
+  OwningOpRef<ModuleOp> copy = function->getParentOfType<ModuleOp>().clone();
+  for (auto other : llvm::make_early_inc_range(copy->getOps<func::FuncOp>()))
+    if (other.isPublic() && other.getName() != function.getName())
+      other.erase();
+  CompileOptions options;
+  options.inputShapes = inputShapes;
+  FailureOr<Benchmark> benchmark = benchmarkModel(
+      *copy, options, {.seconds = kTimingSeconds, .timeLayers = false});
+  if (failed(benchmark))
+    return failure();
+  return benchmark->best;
+}
+
+LogicalResult Quantizer::measure(const Judge &judge) {
+  std::vector<size_t> forLayers =
+      getNumbers(bench->pickHeldOut(kSummaryLayerSamples));
+  if (bench->holdsSequence())
+    forLayers = listSamples(*bench, 4 * kSummaryLayerSamples);
+  if (!(result.comparison = compareFunctions(judge, main, {forLayers, {}})))
+    return failure();
+  result.samples = bench->getNumSamples();
+  result.distinctSamples = bench->getSelection().distinct;
+  result.isSequence = bench->holdsSequence();
+  warnOfLoss();
+  if (!options.times)
+    return success();
+  FailureOr<double> before =
+      timeFunction(judge.getReference().getFunction(), bench->getInputShapes());
+  FailureOr<double> after =
+      failed(before) ? before : timeFunction(main, bench->getInputShapes());
+  if (succeeded(after))
+    result.seconds = {*before, *after};
+  return after;
 }
 
 void Quantizer::warnOfLoss() const {
   Location nowhere = UnknownLoc::get(context);
   for (const OutputComparison &output : result.comparison->outputs) {
-    double sqnr = std::min(output.error.getSqnr(),
-                           output.worstFieldSqnr.value_or(toDecibels(1, 0)));
+    double sqnr = output.getWorstSqnr().value_or(options.minSqnr);
     if (sqnr >= options.minSqnr)
       continue;
     InFlightDiagnostic warning = emitWarning(nowhere);
     warning << formatv("{0}the output '{1}' keeps only {2:f1} dB",
-                       sqnr < output.error.getSqnr() ? "a field of " : "",
+                       sqnr < output.judgedSqnr ? "a field of " : "",
                        output.name, sqnr);
     if (!isBest || !scheme.isProtective)
       warning
           << "; the scheme 'auto' with the method 'best' would widen layers";
+    else
+      warning << " with the types that were asked for";
     for (const LayerComparison *layer : result.comparison->getWorstLayers(3))
-      if (layer->own->getSqnr() < kRuinedLayer)
-        warning.attachNote()
-            << formatv("'{0}' alone keeps {1:f1} dB", shorten(layer->name),
-                       layer->own->getSqnr());
+      if (layer->getSqnr(*layer->own) < kRuinedLayer)
+        warning.attachNote() << formatv("'{0}' alone keeps {1:f1} dB",
+                                        shortenNames(layer->name)[0],
+                                        layer->getSqnr(*layer->own));
   }
 }
 
 FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
-  FailureOr<func::FuncOp> first = getMainFunction(model);
-  if (failed(first) || failed(checkOptions(bool(open))))
+  FailureOr<func::FuncOp> chosen =
+      getMainFunction(model, options.usage.signature);
+  if (failed(chosen) || failed(checkOptions(bool(open))))
     return failure();
-  main = *first;
+  main = *chosen;
   if (!llvm::is_contained(pipeline.getFunctions(), main)) {
     emitWarning(UnknownLoc::get(context),
                 "the model is already quantized, and stays as it is");
@@ -176,44 +262,35 @@ FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
                     (open || !options.calibration.loadPaths.empty());
   if (calibrates)
     skipOtherSignatures();
-  if (failed(pipeline.prepare()))
+  if (failed(markFeedback(main, options.usage.feedback)) ||
+      failed(pipeline.prepare()) || (open && failed(createBench(open))))
     return failure();
-  if (open) {
-    FailureOr<Workbench> created = Workbench::create(main, open, options.work);
-    if (failed(created))
-      return failure();
-    bench = std::move(*created);
-    if (choosesRanges && scheme.isProtective &&
-        !options.calibration.recordsEverything)
-      addFaintProbes(main, *bench);
-  }
 
   if (calibrates) {
     FailureOr<Statistics> statistics =
         calibrate(main, bench ? &*bench : nullptr, scheme, options.calibration);
-    if (failed(statistics))
+    if (failed(statistics) || (bench && failed(checkInputs())))
       return failure();
     if (options.calibration.recordsEverything)
       result.statistics = std::move(*statistics);
   }
-  OwningOpRef<ModuleOp> original = model.clone();
-  if (isBest) {
-    trimRanges(main, scheme);
-    if (options.ranges.empty())
-      scheme.wideHeadroom = kWideHeadroom;
-  }
-  goal = {options.minSqnr, options.errorRatio, isBest, {}};
-  for (Operation &op : main.getOps())
-    if (op.hasAttr(kPrecisionAttr))
-      goal.fixedOps.insert(&op);
-  if (failed(pipeline.plan()) ||
-      (calibrates && bench && failed(improve(*getMainFunction(*original)))))
+  std::optional<Judge> judge;
+  if (bench && !(judge = Judge::create(main, *bench)))
+    return failure();
+  if (failed(plan(judge && calibrates ? &*judge : nullptr)))
     return failure();
 
   result.config = LayerConfig::collect(main, scheme);
+  for (Operation &op : main.getOps())
+    if (op.hasAttr(kPrecisionAttr) && getPrecision(&op) != scheme.precision &&
+        op.getNumResults() > 0)
+      result.wideOps.push_back({getLayerName(op.getResult(0)).str(),
+                                op.getName().stripDialect().str(),
+                                getPrecision(&op)});
   if (failed(pipeline.finish()) ||
-      (bench && options.measures && failed(measure(*original))))
+      (judge && options.measures && failed(measure(*judge))))
     return failure();
+  eraseFeedback(main);
   return std::move(result);
 }
 
@@ -226,57 +303,21 @@ FailureOr<QuantizeResult> qopt::quantizeModel(ModuleOp model, OpenSamples open,
   return Quantizer(model, options, std::move(*pipeline)).run(open);
 }
 
-void QuantizeResult::printSummary(raw_ostream &os) const {
-  constexpr size_t kListed = 5;
-  if (comparison) {
-    os << "Error on " << comparison->samples << " calibration samples:\n";
-    comparison->printOutputs(os);
-    auto worst = comparison->getWorstLayers(kListed);
-    if (!worst.empty())
-      os << "Layers that add the most error:\n";
-    for (const LayerComparison *layer : worst)
-      os << formatv("{0,8:f1} dB  {1} {2}  {3}\n", layer->own->getSqnr(),
-                    layer->type, layer->op, shorten(layer->name));
-  }
-
-  auto wider = llvm::filter_to_vector(
-      config.alternatives.empty() ? LayerConfig::Layers()
-                                  : config.alternatives[0],
-      [&](const LayerConfig::Layer &layer) {
-        return layer.precision != config.defaultPrecision;
-      });
-  if (!wider.empty()) {
-    os << "Ops not in " << stringify(*config.defaultPrecision) << ": "
-       << wider.size();
-    if (slowdown > 1)
-      os << formatv(", for an estimated {0:P0} more time", slowdown - 1);
-    os << "\n";
-    for (const LayerConfig::Layer &layer :
-         ArrayRef(wider).take_front(2 * kListed))
-      os << formatv("{0,11}  {1}\n", stringify(layer.precision),
-                    shorten(layer.name));
-    if (wider.size() > 2 * kListed)
-      os << "             and " << wider.size() - 2 * kListed << " more\n";
-  }
-
-  if (!comparison || comparison->macs.empty())
-    return;
-  double total = llvm::sum_of(llvm::make_second_range(comparison->macs));
-  os << "MACs: ";
-  llvm::interleaveComma(comparison->macs, os, [&](const auto &entry) {
-    os << formatv("{0:P1} {1}", entry.second / total, entry.first);
-  });
-  os << "\n";
-}
-
 FailureOr<Comparison> qopt::compareModels(ModuleOp reference, ModuleOp actual,
                                           OpenSamples open,
                                           const ComparisonOptions &options) {
-  FailureOr<func::FuncOp> first = getMainFunction(reference);
-  FailureOr<func::FuncOp> second = getMainFunction(actual);
-  if (failed(first) || failed(second))
-    return failure();
-  FailureOr<Workbench> bench = Workbench::create(*first, open, options.work);
+  SmallVector<OwningOpRef<ModuleOp>, 2> copies;
+  SmallVector<func::FuncOp, 2> functions;
+  for (ModuleOp model : {reference, actual}) {
+    FailureOr<func::FuncOp> function = getMainFunction(
+        *copies.emplace_back(model.clone()), options.usage.signature);
+    if (failed(function) ||
+        failed(markFeedback(*function, options.usage.feedback)))
+      return failure();
+    functions.push_back(*function);
+  }
+  FailureOr<Workbench> bench =
+      Workbench::create(functions[0], open, options.work);
   if (failed(bench))
     return failure();
   size_t count = bench->getNumSamples();
@@ -284,15 +325,18 @@ FailureOr<Comparison> qopt::compareModels(ModuleOp reference, ModuleOp actual,
     return report(reference.getContext(),
                   "got " + Twine(options.labels.size()) + " labels for " +
                       Twine(count) + " samples");
+  FailureOr<Judge> judge =
+      Judge::create(functions[0], *bench, Judge::Samples::Unseen);
+  if (failed(judge))
+    return failure();
   return compareFunctions(
-      *bench, *first, *second,
-      {bench->pickSamples(count), options.layerSamples, options.labels});
+      *judge, functions[1],
+      {listSamples(*bench, options.layerSamples), options.labels});
 }
 
-LogicalResult qopt::timeLayers(Comparison &comparison, ModuleOp model,
-                               ArrayRef<std::string> inputShapes) {
+LogicalResult qopt::timeLayers(Comparison &comparison, ModuleOp model) {
   CompileOptions options;
-  options.inputShapes = inputShapes;
+  options.inputShapes = comparison.inputShapes;
   FailureOr<Benchmark> benchmark =
       benchmarkModel(model, options, {.seconds = 0.2});
   if (failed(benchmark))

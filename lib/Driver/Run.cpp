@@ -2,32 +2,22 @@
 
 #include "qopt/Driver/Compile.h"
 
+#include "qopt/Calibration/Inputs.h"
 #include "qopt/Codegen/Emulator.h"
 #include "qopt/Codegen/Executable.h"
 #include "qopt/Codegen/Target.h"
 #include "qopt/Codegen/ThreadTeam.h"
+#include "qopt/Dialect/QOpt/Transforms/Feedback.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 #include "qopt/Driver/Driver.h"
 #include "qopt/Format/Samples.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 
-static llvm::Expected<size_t> findSignature(const ModelInterface &model,
-                                            StringRef key) {
-  SmallVector<StringRef> keys;
-  for (const Signature &signature : model.signatures) {
-    if (key.empty() || signature.name == key)
-      return keys.size();
-    keys.push_back(signature.name);
-  }
-  return llvm::createStringError("the model has no signature '" + key +
-                                 "', only " + llvm::join(keys, ", "));
-}
-
-static llvm::Error runOnHost(const CompiledModel &model, size_t signature,
+static llvm::Error runOnHost(const CompiledModel &model,
                              const SampleSource &samples,
                              ArrayRef<Array> outputs, unsigned threads) {
   llvm::Expected<std::unique_ptr<Executable>> executable =
@@ -42,8 +32,7 @@ static llvm::Error runOnHost(const CompiledModel &model, size_t signature,
       return sample.takeError();
     auto rows = llvm::map_to_vector(
         outputs, [&](const Array &all) { return all[index]; });
-    (*executable)
-        ->run(*sample, rows, arena, threads > 1 ? &team : nullptr, signature);
+    (*executable)->run(*sample, rows, arena, threads > 1 ? &team : nullptr);
   }
   return llvm::Error::success();
 }
@@ -63,17 +52,27 @@ FailureOr<std::vector<NamedArray>> qopt::runModel(ModuleOp model,
   else if (failed(report(context, checkHostCanRun(*target))))
     return failure();
 
-  FailureOr<CompiledModel> compiled = compile(model, runnable);
-  if (failed(compiled))
+  OwningOpRef<ModuleOp> copy = model.clone();
+  FailureOr<func::FuncOp> function = getMainFunction(*copy, run.signature);
+  if (failed(function) || failed(markFeedback(*function, options.feedback)))
     return failure();
-  auto index =
-      report(context, findSignature(compiled->interface, run.signature));
-  if (failed(index))
+  runnable.inputShapes = completeShapes(*function, open, options.inputShapes);
+  if (failed(fixShapes(*copy, runnable.inputShapes)))
     return failure();
-  const Signature &signature = compiled->interface.signatures[*index];
-  auto samples = report(context, open(signature.inputs));
+  FailureOr<Signature> declared = describeSignature(*function);
+  if (failed(declared))
+    return failure();
+  auto samples = report(context, openInputs(*function, open, declared->inputs));
   if (failed(samples))
     return failure();
+
+  // As the main signature, it is the one whose feedback is closed.
+  (*function)->moveBefore(&copy->front());
+  runnable.feedbackMode = FeedbackMode::Visible;
+  FailureOr<CompiledModel> compiled = compile(*copy, runnable);
+  if (failed(compiled))
+    return failure();
+  const Signature &signature = compiled->interface.signatures.front();
 
   SmallVector<Array> outputs;
   for (const TensorSpec &spec : signature.outputs) {
@@ -81,10 +80,11 @@ FailureOr<std::vector<NamedArray>> qopt::runModel(ModuleOp model,
     shape.append(spec.shape);
     outputs.emplace_back(spec.type, shape);
   }
-  if (failed(report(context, isForeign ? emulate(*compiled, *index, **samples,
-                                                 outputs, run.vectorBits)
-                                       : runOnHost(*compiled, *index, **samples,
-                                                   outputs, run.threads))))
+  if (failed(report(context, isForeign
+                                 ? emulate(*compiled, /*signature=*/0,
+                                           **samples, outputs, run.vectorBits)
+                                 : runOnHost(*compiled, **samples, outputs,
+                                             run.threads))))
     return failure();
 
   std::vector<NamedArray> results;

@@ -181,11 +181,15 @@ LogicalResult qopt::annotateQParams(func::FuncOp function,
       continue;
     SmallVector<QType> operands, results;
     Value missing = chooseTypes(&op, scheme, operands, results);
-    return emitError(missing.getLoc())
-           << describe(missing) << " has no range; calibrate the model with "
-           << "data, or give it the attribute `"
-           << (isa<BlockArgument>(missing) ? kRangeAttr : kRangesAttr)
-           << " = array<f64: MIN, MAX>`";
+    InFlightDiagnostic error = emitError(missing.getLoc(), describe(missing));
+    if (!isa<FileLineColLoc>(missing.getLoc()))
+      return error << " has no range, since the model was not calibrated; name "
+                   << "samples with --calib, or use --weights-only, which "
+                   << "needs none";
+    return error << " has no range; calibrate the model with data, or give it "
+                 << "the attribute `"
+                 << (isa<BlockArgument>(missing) ? kRangeAttr : kRangesAttr)
+                 << " = array<f64: MIN, MAX>`";
   }
   return success();
 }

@@ -268,8 +268,20 @@ Interval qopt::getRange(Value value, Precision precision,
   Interval range = getRange(value);
   if (precision == Precision::Int16)
     return {range.min * scheme.wideHeadroom, range.max * scheme.wideHeadroom};
-  Interval clip = readBounds(value, kClipAttr, kClipAttr);
+  Interval clip = getClip(value);
   return clip.empty() ? range : clip;
+}
+
+Interval qopt::getResultBounds(Operation *op) {
+  Interval bounds = getBounds(getFusedKindOf(op));
+  if (auto activation = dyn_cast<ActivationOpInterface>(op))
+    return bounds.clampedTo(getBounds(activation.getActivationKind()));
+  std::optional<BoundedFunction> function = getBoundedFunction(op);
+  return function ? bounds.clampedTo(getBounds(*function)) : bounds;
+}
+
+Interval qopt::getClip(Value value) {
+  return readBounds(value, kClipAttr, kClipAttr);
 }
 
 void qopt::setClip(Value value, Interval range) {
@@ -462,8 +474,8 @@ void qopt::eraseAnnotations(func::FuncOp function, bool keepRanges) {
   }
   for (Operation &op : function.getOps()) {
     erasePlannedTypes(&op);
-    for (StringRef name :
-         {kSentinelAttr, kGranularityAttr, kClipAttr, kLowestPeakAttr})
+    for (StringRef name : {kSentinelAttr, kGranularityAttr, kClipAttr,
+                           kEqualizedAttr, kLowestPeakAttr})
       op.removeAttr(name);
     if (getPrecision(&op) != Precision::Float32)
       op.removeAttr(kPrecisionAttr);

@@ -2,6 +2,7 @@
 
 #include "Rules.h"
 
+#include "qopt/Dialect/QOpt/Transforms/Feedback.h"
 #include "qopt/Quantizer/Transforms.h"
 
 using namespace mlir;
@@ -122,29 +123,52 @@ LogicalResult qopt::setBoundaryTypes(func::FuncOp function,
   if (failed(outs))
     return failure();
 
-  OpBuilder builder(function);
-  for (auto [input, request] : llvm::zip_equal(function.getArguments(), *ins)) {
-    if (!isReal(input) || request.precision == Precision::Float32)
-      continue;
-    FailureOr<QType> type =
-        chooseType(input, getCommonConversion(input), request, scheme);
-    if (failed(type))
-      return failure();
-    retypeInput(builder, input, *type);
-  }
-  for (auto [use, request] : llvm::zip_equal(
-           function.front().getTerminator()->getOpOperands(), *outs)) {
-    Value output = use.get();
-    if (!isReal(output) || request.precision == Precision::Float32)
-      continue;
+  MutableArrayRef<OpOperand> results =
+      function.front().getTerminator()->getOpOperands();
+  SmallVector<QType> inTypes(ins->size()), outTypes(outs->size());
+  auto choose = [&](Value value, QType adjacent, Request request, QType &type) {
+    if (!isReal(value) || request.precision == Precision::Float32)
+      return success();
+    FailureOr<QType> chosen = chooseType(value, adjacent, request, scheme);
+    type = chosen.value_or(nullptr);
+    return LogicalResult(chosen);
+  };
+  auto getSource = [](Value output) {
     auto dequantize = output.getDefiningOp<DequantizeOp>();
-    FailureOr<QType> type = chooseType(
-        output, dequantize ? getQType(dequantize.getInput()) : nullptr, request,
-        scheme);
-    if (failed(type))
+    return dequantize ? getQType(dequantize.getInput()) : nullptr;
+  };
+  for (auto [input, request, type] :
+       llvm::zip_equal(function.getArguments(), *ins, inTypes))
+    if (failed(choose(input, getCommonConversion(input), request, type)))
       return failure();
-    use.set(convertTo(builder, output, *type));
+  for (auto [use, request, type] : llvm::zip_equal(results, *outs, outTypes))
+    if (failed(choose(use.get(), getSource(use.get()), request, type)))
+      return failure();
+
+  // The caller copies the codes of a state, so its ends need one type.
+  for (auto [from, to] : getFeedback(function)) {
+    Value input = function.getArgument(to);
+    QType &in = inTypes[to], &out = outTypes[from];
+    if (!in || !out)
+      continue;
+    // Errors pile up in a state, so it is as wide as it was computed.
+    QType source = getSource(results[from].get());
+    bool isWide = !source || getPrecision(source) == Precision::Int16 ||
+                  getCommonConversion(input) != in;
+    if (scheme.isProtective && (*ins)[to].acceptsAdjacent && isWide &&
+        getPrecision(in) != Precision::Int16 &&
+        failed(choose(input, nullptr, {Precision::Int16}, in)))
+      return failure();
+    out = in;
   }
+
+  OpBuilder builder(function);
+  for (auto [input, type] : llvm::zip_equal(function.getArguments(), inTypes))
+    if (type)
+      retypeInput(builder, input, type);
+  for (auto [use, type] : llvm::zip_equal(results, outTypes))
+    if (type)
+      use.set(convertTo(builder, use.get(), type));
   updateSignature(function);
   eraseDeadOps(function);
   return success();

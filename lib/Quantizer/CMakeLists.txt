@@ -5,6 +5,7 @@ add_qopt_library(QOptQuantizer
   Config.cpp
   Edit.cpp
   Fold.cpp
+  Masks.cpp
   Materialize.cpp
   Passes.cpp
   Pipeline.cpp

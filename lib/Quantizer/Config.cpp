@@ -19,6 +19,7 @@ namespace json = llvm::json;
 
 StringRef qopt::getLayerName(Value value) {
   StringRef name = getTensorName(value);
+  name.consume_back(kStandardizedSuffix);
   name.consume_back(kEqualizedSuffix);
   return name;
 }
@@ -185,9 +186,9 @@ LayerConfig LayerConfig::collect(func::FuncOp function, const Scheme &scheme) {
       continue;
     StringRef name = getLayerName(op.getResult(0));
     Granularity granularity = getGranularity(&op, scheme);
-    if ((getPrecision(&op) != scheme.precision ||
-         granularity != scheme.granularity) &&
-        !name.empty() && seen.insert(name).second)
+    if (!name.empty() && seen.insert(name).second &&
+        (getPrecision(&op) != scheme.precision ||
+         granularity != scheme.granularity))
       config.alternatives[0].push_back(
           {name.str(), getPrecision(&op), granularity});
   }

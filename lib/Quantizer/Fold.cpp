@@ -265,6 +265,57 @@ struct ExpandBatchNorm : OpRewritePattern<BatchNormOp> {
   }
 };
 
+/// A product with one constant matrix is a fully connected layer. With the
+/// matrix on the left, it is one between two transposes: W x = (x' W')'.
+struct MatMulToLayer : OpRewritePattern<BatchMatMulOp> {
+  using Base::Base;
+
+  LogicalResult matchAndRewrite(BatchMatMulOp op,
+                                PatternRewriter &rewriter) const override {
+    bool isLeft = bool(getConstant(op.getLhs()));
+    Value matrix = isLeft ? op.getLhs() : op.getRhs();
+    Value input = isLeft ? op.getRhs() : op.getLhs();
+    ArrayRef<int64_t> shape = getShape(matrix);
+    if (!getConstant(matrix) || !isReal(matrix) || !isActivation(input) ||
+        llvm::product_of(shape.drop_back(2)) != 1 ||
+        shape.size() > getShape(input).size())
+      return failure();
+
+    Location loc = op.getLoc();
+    auto swapAxes = [&](Value value) -> Value {
+      Extents extents(getShape(value));
+      auto axes = llvm::to_vector(llvm::seq(std::ssize(extents)));
+      std::swap(axes.end()[-1], axes.end()[-2]);
+      std::swap(extents.end()[-1], extents.end()[-2]);
+      return rewriter.createOrFold<TransposeOp>(
+          loc, getTensorType(value).clone(extents), value,
+          createInts(rewriter, loc, axes));
+    };
+    Value weights = ConstantOp::create(
+        rewriter, matrix.getLoc(),
+        getConstant(matrix).reshape(
+            getTensorType(matrix).clone(shape.take_back(2))));
+    if (isLeft ? op.getAdjX() : !op.getAdjY())
+      weights = swapAxes(weights);
+    if (StringRef name = getTensorName(matrix); !name.empty())
+      setTensorName(weights, name);
+    if (isLeft ? !op.getAdjY() : op.getAdjX())
+      input = swapAxes(input);
+
+    Extents extents(getShape(op));
+    if (isLeft)
+      std::swap(extents.end()[-1], extents.end()[-2]);
+    auto layer = FullyConnectedOp::create(
+        rewriter, loc, op.getType().clone(extents), input, weights,
+        /*bias=*/nullptr, Activation::None, /*keep_num_dims=*/true);
+    for (StringRef name : {kRangesAttr, kPrecisionAttr, kGranularityAttr})
+      if (Attribute value = op->getAttr(name))
+        layer->setAttr(name, value);
+    absorb(rewriter, isLeft ? swapAxes(layer).getDefiningOp() : layer, op);
+    return success();
+  }
+};
+
 /// A pad that adds what `same` padding would add becomes that padding.
 template <typename OpType>
 struct FoldPadIntoWindow : OpRewritePattern<OpType> {
@@ -305,7 +356,7 @@ void qopt::populateFoldPatterns(RewritePatternSet &patterns,
     patterns.add<ExpandBatchNorm, SplitActivation>(context);
   if (scheme.foldsLayers)
     patterns
-        .add<FuseActivation, FoldAffineIntoLayer<MulOp>,
+        .add<FuseActivation, MatMulToLayer, FoldAffineIntoLayer<MulOp>,
              FoldAffineIntoLayer<AddOp>, FoldAffineIntoLayer<SubOp>,
              FoldPadIntoWindow<Conv2DOp>, FoldPadIntoWindow<DepthwiseConv2DOp>>(
             context);

@@ -51,6 +51,22 @@ public:
         setPrecision(op, Precision::Float32);
   }
 
+  /// Likewise for the masks of a softmax alone, which rounding would erase.
+  void protectMasks(func::FuncOp function) {
+    SetVector<Value> masked = findMaskedTensors(function);
+    for (size_t i = 0; i < masked.size(); ++i)
+      for (Value operand : masked[i].getDefiningOp()->getOperands())
+        if (isa<OpResult>(operand) && hasSentinel(operand))
+          masked.insert(operand);
+    auto isMask = [&](Value value) {
+      return hasSentinel(value) && masked.contains(value);
+    };
+    for (Operation *op : open)
+      if (llvm::any_of(op->getOperands(), isMask) ||
+          llvm::any_of(op->getResults(), isMask))
+        setPrecision(op, Precision::Float32);
+  }
+
   /// Keeps unlike ranges apart, if they stay apart: a join that feeds a layer
   /// would be quantized there in any case.
   void protectJoins() {
@@ -149,6 +165,8 @@ LogicalResult qopt::assignPrecisions(func::FuncOp function,
   if (scheme.isProtective) {
     assigner.protectSentinels();
     assigner.protectJoins();
+  } else if (scheme.needsKernels) {
+    assigner.protectMasks(function);
   }
   if (scheme.needsKernels)
     assigner.keepMovementInFloat();

@@ -1,5 +1,6 @@
 //===- Ranges.cpp - Ranges that need no data ------------------------------===//
 
+#include "qopt/Dialect/QOpt/Transforms/Feedback.h"
 #include "qopt/Quantizer/Config.h"
 #include "qopt/Quantizer/Transforms.h"
 
@@ -42,6 +43,18 @@ LogicalResult qopt::overrideRanges(ModuleOp module,
     }
   }
   return success();
+}
+
+void qopt::tieFeedbackRanges(func::FuncOp function) {
+  for (FeedbackPair pair : getFeedback(function)) {
+    Value input = function.getArgument(pair.input);
+    Value output = function.front().getTerminator()->getOperand(pair.output);
+    if (!isActivation(input) || !isActivation(output))
+      continue;
+    Interval range = getRange(input).hull(getRange(output));
+    setRange(input, range);
+    setRange(output, range);
+  }
 }
 
 /// Returns the bounds on the results of `op` that follow from its meaning.

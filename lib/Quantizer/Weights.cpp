@@ -1,5 +1,6 @@
 //===- Weights.cpp - Quantizing weights and channel parameters ------------===//
 
+#include "qopt/Dialect/QOpt/IR/NNOps.h"
 #include "qopt/Quantizer/Transforms.h"
 
 using namespace mlir;
@@ -215,19 +216,23 @@ LogicalResult qopt::quantizeWeightsOnly(func::FuncOp function, StringRef type,
            << "'; expected one of int4, int8, int16";
 
   ConstantCache cache;
-  WalkResult walk = function.walk([&](WeightedOpInterface layer) {
-    OpOperand &use = layer.getWeightOperand();
-    bool isKeptFloat = layer->hasAttr(kPrecisionAttr) &&
-                       getPrecision(layer) == Precision::Float32;
-    if (getRole(use) != OperandRole::Weights || !isReal(use.get()) ||
-        isKeptFloat)
+  WalkResult walk = function.walk([&](Operation *op) {
+    auto layer = dyn_cast<WeightedOpInterface>(op);
+    if (op->hasAttr(kPrecisionAttr) && getPrecision(op) == Precision::Float32)
       return WalkResult::advance();
-    FailureOr<std::vector<float>> values = readFinite(use.get());
+    // A batch of constant matrices is no layer, and has no axis of channels.
+    OpOperand *use = layer                    ? &layer.getWeightOperand()
+                     : isa<BatchMatMulOp>(op) ? &op->getOpOperand(1)
+                                              : nullptr;
+    if (!use || !getConstant(use->get()) || !isReal(use->get()))
+      return WalkResult::advance();
+    FailureOr<std::vector<float>> values = readFinite(use->get());
     if (failed(values))
       return WalkResult::interrupt();
-    encode(use, *values,
-           planFromRanges(use.get(), *values, encoding,
-                          getChannelAxis(layer, granularity)),
+    encode(*use, *values,
+           planFromRanges(use->get(), *values, encoding,
+                          layer ? getChannelAxis(layer, granularity)
+                                : std::nullopt),
            cache);
     return WalkResult::advance();
   });

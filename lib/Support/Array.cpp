@@ -80,6 +80,18 @@ Array Array::borrow(ElementType type, ArrayRef<int64_t> shape, const void *data,
   return array;
 }
 
+bool mlir::qopt::areAlike(const TensorSpec &a, const TensorSpec &b) {
+  return countElements(a.shape) == countElements(b.shape) &&
+         (a.type == b.type ? a.isQuantized() == b.isQuantized()
+                           : a.isReal() && b.isReal());
+}
+
+Array Array::clone() const {
+  Array copy(type, shape);
+  std::copy_n(bytes, getNumBytes(), copy.bytes);
+  return copy;
+}
+
 Array Array::view(int64_t first, ArrayRef<int64_t> viewShape) const {
   assert(first + countElements(viewShape) <= getNumElements());
   return borrow(type, viewShape, bytes + first * getByteWidth(type), owner);

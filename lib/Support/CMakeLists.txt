@@ -1,1 +1,1 @@
-add_qopt_library(QOptSupport Array.cpp Input.cpp Output.cpp ScratchFile.cpp)
+add_qopt_library(QOptSupport Array.cpp Input.cpp Names.cpp Output.cpp ScratchFile.cpp)

@@ -3,6 +3,7 @@
 #include "Command.h"
 
 #include "qopt/Driver/Compile.h"
+#include "qopt/Support/Names.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -43,9 +44,10 @@ static void printLayers(raw_ostream &os, const Benchmark &result) {
   for (const Benchmark::Layer &layer : result.layers)
     whole += layer.best;
   os << formatv(kHeading, "us", "share", "ops", "layer");
-  for (const Benchmark::Layer &layer : result.layers)
-    os << formatv(kRow, 1e6 * layer.best, layer.best / whole, layer.ops,
-                  layer.name);
+  std::vector<std::string> names = shortenNames(
+      llvm::map_to_vector(result.layers, std::mem_fn(&Benchmark::Layer::name)));
+  for (auto [layer, name] : llvm::zip_equal(result.layers, names))
+    os << formatv(kRow, 1e6 * layer.best, layer.best / whole, layer.ops, name);
   os << "\n" << formatv(kHeading, "us", "share", "total by ops", "layers");
   for (const auto &[ops, total] : sumByOps(result))
     os << formatv(kRow, 1e6 * total.best, total.best / whole, ops,

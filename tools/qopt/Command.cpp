@@ -23,16 +23,23 @@ Command *Command::getSelected() {
   return found == getCommands().end() ? nullptr : *found;
 }
 
+static cl::OptionCategory &getCategory(StringRef group) {
+  static llvm::StringMap<cl::OptionCategory> categories;
+  return categories.try_emplace(group, group).first->second;
+}
+
 DriverFlags::DriverFlags(cl::SubCommand &command,
                          std::initializer_list<std::vector<OptionSpec>> lists) {
   for (ArrayRef<OptionSpec> specs : lists)
     for (const OptionSpec &spec : specs) {
       if (spec.isSwitch())
         switches.try_emplace(spec.name, spec.name, cl::sub(command),
-                             cl::desc(spec.help));
+                             cl::desc(spec.help),
+                             cl::cat(getCategory(spec.group)));
       else
         values.try_emplace(spec.name, spec.name, cl::sub(command),
-                           cl::value_desc(spec.valueName), cl::desc(spec.help));
+                           cl::value_desc(spec.valueName), cl::desc(spec.help),
+                           cl::cat(getCategory(spec.group)));
     }
 }
 

@@ -23,6 +23,8 @@ struct CompileCommand : Command {
     if (auto named = flags.get(listQuantizeOptions()); asksForChange(named))
       result = quantizeWithOptions(*model, nullptr, named,
                                    getTerminalProgress(), &files);
+    if (succeeded(result) && result->comparison)
+      options->inputShapes = result->comparison->inputShapes;
     // The path is copied, since linking resets the flags.
     if (failed(result) ||
         failed(compileToFile(*model, *options, std::string(output), selfTest,

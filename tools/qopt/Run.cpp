@@ -15,19 +15,15 @@ struct RunCommand : Command {
 
   LogicalResult run(MLIRContext *context) override {
     FailureOr<CompileOptions> options = flags.getCompileOptions(context);
-    FailureOr<ImageOptions> images =
-        parseImageOptions(context, flags.get(listImageOptions()));
     OwningOpRef<ModuleOp> model =
-        failed(options) || failed(images) ? nullptr : loadModel(context, path);
+        failed(options) ? nullptr : loadModel(context, path);
     if (!model)
       return failure();
     // Linking for QEMU resets the flags.
     std::string outputPath = output;
-    auto results = runModel(*model, *options,
-                            [&](ArrayRef<TensorSpec> inputs) {
-                              return openSamples(input, inputs, *images);
-                            },
-                            {signature, threads, realValues, vectorBits});
+    auto results =
+        runWithOptions(*model, *options, input, flags.get(listImageOptions()),
+                       {signature, threads, realValues, vectorBits});
     if (failed(results))
       return failure();
     return report(context, writeNumPy(outputPath, *results));
@@ -43,7 +39,8 @@ struct RunCommand : Command {
                               cl::desc("The outputs: .npz, or .npy for one")};
   cl::opt<std::string> signature{
       "signature", cl::sub(*this), cl::value_desc("key"),
-      cl::desc("The signature to run (default: the first)")};
+      cl::desc("The signature to run (default: serving_default, or else the "
+               "first)")};
   cl::opt<bool> realValues{"dequantize", cl::sub(*this),
                            cl::desc("Write real values in place of codes")};
   cl::opt<unsigned> vectorBits{

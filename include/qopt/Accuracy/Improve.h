@@ -3,31 +3,55 @@
 #ifndef QOPT_ACCURACY_IMPROVE_H
 #define QOPT_ACCURACY_IMPROVE_H
 
-// Each function here is one pass of `Passes.td`, which describes it. They work
-// on a calibrated float function, and leave a float function.
+// Most functions here are one pass of `Passes.td`, which describes it. They
+// work on a calibrated float function, and leave a float function.
 
-#include "qopt/Calibration/Workbench.h"
-#include "qopt/Quantizer/Scheme.h"
+#include "qopt/Accuracy/Judge.h"
+#include "qopt/Quantizer/Pipeline.h"
 
 namespace mlir::qopt {
+
+//===----------------------------------------------------------------------===//
+// What the samples do not show
+//===----------------------------------------------------------------------===//
+
+/// Asks `bench` for faint samples if `function` has an op that magnifies those,
+/// and for padded ones if it has a mask. This comes before calibration.
+void addProbes(func::FuncOp function, Workbench &bench, const Scheme &scheme);
+
+/// Returns the pairs for which each sample holds the output of the one before.
+FailureOr<SmallVector<FeedbackPair>> findRecordedFeedback(func::FuncOp function,
+                                                          Workbench &bench);
+
+/// Returns the unmarked pairs of a calibrated function that look like a state.
+SmallVector<FeedbackPair> guessFeedback(func::FuncOp function);
+
+/// Returns the float inputs of a calibrated function that had only one value,
+/// and that an op would round.
+SmallVector<BlockArgument> findConstantInputs(func::FuncOp function);
+
+//===----------------------------------------------------------------------===//
+// Steps
+//===----------------------------------------------------------------------===//
 
 /// Returns for each float tensor bounds to which it can be clamped with no
 /// effect on the outputs. They are empty for a tensor that nothing reads.
 DenseMap<Value, Interval> findRelevantRanges(func::FuncOp function);
 
-/// A logarithm or a normalization magnifies faint inputs, such as silence,
-/// which calibration data seldom holds. If `function` has such an op, this adds
-/// faint copies of a few samples. It comes before calibration.
-void addFaintProbes(func::FuncOp function, Workbench &bench);
-
 /// Needs no samples, and comes before precisions are assigned.
 void trimRanges(func::FuncOp function, const Scheme &scheme);
 
-LogicalResult equalizeChannels(func::FuncOp function, Workbench &bench,
+LogicalResult equalizeChannels(func::FuncOp function, const Judge &judge,
                                const Scheme &scheme);
-LogicalResult clipRanges(func::FuncOp function, Workbench &bench,
-                         const Scheme &scheme);
-LogicalResult recoverWeights(func::FuncOp function, Workbench &bench,
+
+struct RangeSteps {
+  bool clips = false, addsMargins = false;
+};
+/// Returns the most that the margins can cost on the samples, in dB.
+FailureOr<double> chooseRanges(func::FuncOp function, const Judge &judge,
+                               const Scheme &scheme, RangeSteps steps);
+
+LogicalResult recoverWeights(func::FuncOp function, const Judge &judge,
                              const Scheme &scheme);
 
 struct WideningGoal {
@@ -38,26 +62,52 @@ struct WideningGoal {
   std::optional<double> errorRatio;
   /// Whether to recover the weights, for whichever precisions are chosen.
   bool recovers = true;
+  /// Whether ranges may be fitted to the samples too.
+  bool fitsRanges = true;
   /// The ops whose precision the user has chosen.
   DenseSet<Operation *> fixedOps;
 };
 
 /// Moves to float the ops after the last layer, or those that only rearrange
-/// the inputs, if the goal is missed otherwise and they are a cause.
-LogicalResult widenBoundaries(func::FuncOp function, Workbench &bench,
+/// the inputs, and standardizes the columns at either end, where the goal is in
+/// doubt and that helps.
+LogicalResult widenBoundaries(func::FuncOp function, const Judge &judge,
                               const Scheme &scheme, const WideningGoal &goal);
 
-/// Returns whether rounding the activations as planned leaves so little of the
-/// outputs that to fit the weights to it would be to train the model anew.
-FailureOr<bool> isBeyondRecovery(func::FuncOp function, Workbench &bench,
-                                 const Scheme &scheme);
+/// What the judge found of a plan.
+struct Outcome {
+  Verdict verdict;
+  /// The estimated time over that of the plan before it was widened.
+  double cost = 1;
+};
 
-/// Returns the estimated time of the result over that of the model as it was.
-FailureOr<double> widenLayers(func::FuncOp function, Workbench &bench,
-                              const Scheme &scheme, const WideningGoal &goal);
+FailureOr<Outcome> widenLayers(func::FuncOp function, const Judge &judge,
+                               const Scheme &scheme, const WideningGoal &goal);
 
-/// Returns the samples to which no weights are fitted.
-std::vector<size_t> getHeldOutSamples(const Workbench &bench);
+/// Quantizes a copy of `function` as it is planned, and measures that.
+FailureOr<Verdict> judgePlan(func::FuncOp function, const Judge &judge,
+                             const Scheme &scheme);
+
+//===----------------------------------------------------------------------===//
+// All steps
+//===----------------------------------------------------------------------===//
+
+/// The ways in which a model can be quantized.
+enum class Recipe {
+  /// The textbook's rules.
+  MinMax,
+  /// With trimmed ranges and margins, but nothing fitted to the samples.
+  Cautious,
+  Fitted,
+  /// Not at all.
+  Float,
+};
+
+/// Takes the place of `pipeline.plan()` for its calibrated `function`: tries
+/// recipes that do no more than `goal` allows, and leaves the plan that the
+/// judge prefers.
+FailureOr<Recipe> choosePlan(func::FuncOp function, Pipeline &pipeline,
+                             const Judge &judge, const WideningGoal &goal);
 
 } // namespace mlir::qopt
 

@@ -14,6 +14,8 @@ class SamplePass<string name, list<Option> own = []>
            "The scheme whose rules apply">,
     ListOption<"inputShapes", "input-shape", "std::string",
                "Shapes for dynamic inputs, each as NAME=1x224x224x3">,
+    ListOption<"feedback", "feedback", "std::string",
+               "States that the caller passes back, each as OUTPUT=INPUT">,
     Option<"threads", "threads", "unsigned", "0",
            "How many samples run at once; 0 for one on each core">,
   ], own);
@@ -29,7 +31,8 @@ def CalibratePass : SamplePass<"qopt-calibrate", [
   let description = [{
     Compiles the main function, runs each sample through it, and sets
     `qopt.range` and `qopt.ranges`. NaN and infinite values are left out; a
-    tensor that holds a mask's or a pad's huge number gets `qopt.sentinel`.
+    tensor that holds a mask's or a pad's huge number gets `qopt.sentinel`, and
+    so does one that would if a sample were masked.
   }];
 }
 
@@ -62,6 +65,15 @@ def ClipRangesPass : SamplePass<"qopt-clip-ranges"> {
   let description = [{
     Sets `qopt.clip` where the finer steps gain more at the outputs than the
     clipped values lose, both on the samples used to search and on held-out ones.
+  }];
+}
+
+def AddMarginsPass : SamplePass<"qopt-add-margins"> {
+  let summary = "Extend ranges for the values that the next samples may have";
+  let description = [{
+    Estimates from the samples' extremes how often and how far a new sample will
+    pass each end of a range, and moves the end to where clipping and rounding
+    together cost least. This matters for small tensors and for few samples.
   }];
 }
 

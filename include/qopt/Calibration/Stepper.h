@@ -4,6 +4,7 @@
 #define QOPT_CALIBRATION_STEPPER_H
 
 #include "qopt/Codegen/Executable.h"
+#include "qopt/Dialect/QOpt/Transforms/Feedback.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -23,8 +24,10 @@ using StepCache = DenseMap<Attribute, StepCode>;
 struct Frame {
   /// Where each slot's tensor lies.
   std::vector<char *> tensors;
-  /// What the model keeps between runs.
+  /// What lasts between runs: the variables, and then the tensors fed back.
   std::vector<char> state;
+  /// The number of the sample that `state` leads up to.
+  size_t nextSample = 0;
   Array storage;
   Array arena;
 };
@@ -60,6 +63,10 @@ public:
   FailureOr<Step> recompile(size_t index) const;
 
   func::FuncOp getFunction() const { return function; }
+  /// Returns a copy with static shapes, and with other results.
+  func::FuncOp getFixedFunction() const {
+    return *fixed.get().getOps<func::FuncOp>().begin();
+  }
   ArrayRef<Step> getSteps() const { return steps; }
   /// The function's arguments come first.
   ArrayRef<Slot> getSlots() const { return slots; }
@@ -67,7 +74,11 @@ public:
   ArrayRef<TensorSpec> getInputs() const { return inputs; }
   /// The slot of each result of the function; none for a constant.
   ArrayRef<std::optional<unsigned>> getOutputs() const { return outputs; }
+  ArrayRef<FeedbackPair> getFeedback() const { return feedback; }
   bool isStateful() const { return !initialState.empty(); }
+
+  /// Makes `slot` last to the end of a run, in the frames created from now on.
+  void keepAlive(unsigned slot) { slots[slot].lastUse = steps.size(); }
 
   size_t getSize(unsigned slot) const {
     return countElements(slots[slot].spec.shape);
@@ -86,7 +97,10 @@ public:
   Frame createFrame(Storage storage) const;
   void resetState(Frame &frame) const { frame.state = initialState; }
 
+  /// An input that is fed back comes from the state, and not from `sample`.
   void setInputs(Frame &frame, ArrayRef<Array> sample) const;
+  /// Ends a run: moves the outputs that are fed back into the state.
+  void feedBack(Frame &frame) const;
   /// Runs `step` on `operands`, or else on its inputs in `frame`.
   void run(const Step &step, Frame &frame,
            ArrayRef<char *> operands = {}) const;
@@ -94,7 +108,7 @@ public:
   void run(Frame &frame, ArrayRef<Array> sample,
            function_ref<void(unsigned slot)> observe = nullptr) const;
 
-  /// Returns the multiply-accumulates of a step, or 0 if it is no contraction.
+  /// Returns the multiply-accumulates of a step, with those in its regions.
   int64_t countMacs(const Step &step) const;
   /// Estimates the time of a step in float, in units of a multiply-accumulate.
   double estimateWork(const Step &step) const;
@@ -114,7 +128,9 @@ private:
   std::vector<Step> steps;
   std::vector<TensorSpec> inputs;
   std::vector<std::optional<unsigned>> outputs;
+  SmallVector<FeedbackPair> feedback;
   std::vector<char> initialState;
+  size_t variableBytes = 0;
 };
 
 } // namespace mlir::qopt

@@ -5,6 +5,7 @@
 
 #include "qopt/Support/Array.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
 #include <vector>
@@ -32,12 +33,11 @@ struct ModelInterface {
   std::vector<std::string> getEntryNames() const;
 };
 
-/// Describes the public functions of `module`, which must be on tensors. A
-/// dynamic extent is negative.
+/// Describes a function, which must be on tensors. A dynamic extent is
+/// negative.
+FailureOr<Signature> describeSignature(func::FuncOp function);
+/// Describes the public functions of `module`.
 FailureOr<std::vector<Signature>> describeSignatures(ModuleOp module);
-
-/// Returns the key of the signature that `function` implements.
-StringRef getSignatureName(Operation *function);
 
 /// Turns each of `names` into a distinct run of letters, digits and
 /// underscores, even if case is ignored or `_parallel` is appended.

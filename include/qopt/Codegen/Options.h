@@ -21,6 +21,16 @@ enum class Runtime;
 
 enum class Optimize { Speed, Memory };
 
+/// What becomes of a state that the caller would pass back.
+enum class FeedbackMode {
+  /// Nothing: it stays an output and an input.
+  Open,
+  /// The arena keeps it, and it is still an output.
+  Visible,
+  /// The arena keeps it, and it is neither an input nor an output.
+  Internal,
+};
+
 struct CompileOptions {
   TargetOptions target;
   Optimize optimize = Optimize::Speed;
@@ -36,6 +46,9 @@ struct CompileOptions {
   bool pruneChannels = true;
   /// Mark the end of each layer, for `Executable::profile`.
   bool profile = false;
+  /// Entries of the form OUTPUT=INPUT, for the main signature.
+  std::vector<std::string> feedback;
+  FeedbackMode feedbackMode = FeedbackMode::Open;
 };
 
 } // namespace mlir::qopt

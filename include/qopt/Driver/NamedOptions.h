@@ -6,7 +6,7 @@
 // The command line, the C API and Python all pass their options here by name,
 // so each is declared and interpreted once.
 
-#include "qopt/Codegen/Options.h"
+#include "qopt/Driver/Compile.h"
 #include "qopt/Driver/Quantize.h"
 #include "qopt/Support/Output.h"
 
@@ -25,6 +25,8 @@ struct OptionSpec {
   /// Empty for a switch.
   StringRef valueName;
   StringRef help;
+  /// The heading under which a help text lists it.
+  StringRef group = "";
 
   bool isSwitch() const { return valueName.empty(); }
 };
@@ -49,8 +51,10 @@ struct CompileRequest {
 FailureOr<CompileRequest> parseCompileOptions(MLIRContext *context,
                                               ArrayRef<NamedOption> options);
 
-FailureOr<ImageOptions> parseImageOptions(MLIRContext *context,
-                                          ArrayRef<NamedOption> options);
+/// Does what `qopt run` does, on the samples at `path`.
+FailureOr<std::vector<NamedArray>>
+runWithOptions(ModuleOp model, const CompileOptions &compile, StringRef path,
+               ArrayRef<NamedOption> imageOptions, const RunOptions &run);
 
 /// Returns whether the options of `qopt quantize` ask for any change by
 /// themselves, as samples, a scheme or an edit do.

@@ -4,10 +4,18 @@
 #define QOPT_DRIVER_QUANTIZE_H
 
 #include "qopt/Accuracy/Compare.h"
+#include "qopt/Accuracy/Improve.h"
 #include "qopt/Calibration/Calibrate.h"
-#include "qopt/Quantizer/Pipeline.h"
 
 namespace mlir::qopt {
+
+/// How the caller runs a model.
+struct Usage {
+  /// The key of the signature that the samples are for; empty for the default.
+  std::string signature;
+  /// The states that are passed back, each as OUTPUT=INPUT.
+  std::vector<std::string> feedback;
+};
 
 struct QuantizeOptions : MinMaxOptions {
   QuantizeOptions() { scheme = "auto"; }
@@ -22,17 +30,31 @@ struct QuantizeOptions : MinMaxOptions {
   std::optional<double> errorRatio;
   /// Whether to measure the result's error.
   bool measures = true;
+  /// Whether to time the result and the float model as well.
+  bool times = true;
+  Usage usage;
 };
 
 struct QuantizeResult {
-  /// The error on some of the samples, if there are any.
+  /// The judge's figures, if there are samples.
   std::optional<Comparison> comparison;
+  /// How many samples there are, and how many of those are no twins.
+  size_t samples = 0, distinctSamples = 0;
+  bool isSequence = false;
+  Recipe recipe = Recipe::MinMax;
+  /// The goal in dB, if it decided the types.
+  std::optional<double> goal;
   /// Whole if `recordsEverything` was asked for.
   Statistics statistics;
   /// The layers that are not of the scheme's own type.
   LayerConfig config;
-  /// The estimated time over that of the model without the measured widening.
-  double slowdown = 1;
+  struct WideOp {
+    std::string name, op;
+    Precision precision;
+  };
+  std::vector<WideOp> wideOps;
+  /// The seconds that qopt's code for this machine takes, before and after.
+  std::optional<std::pair<double, double>> seconds;
 
   void printSummary(raw_ostream &os) const;
 };
@@ -48,6 +70,7 @@ struct ComparisonOptions {
   std::vector<int64_t> labels;
   /// At most this many samples serve the errors of single layers.
   size_t layerSamples = 64;
+  Usage usage;
 };
 
 /// Measures the error of `actual` against `reference`, on samples for the
@@ -57,8 +80,7 @@ FailureOr<Comparison> compareModels(ModuleOp reference, ModuleOp actual,
                                     const ComparisonOptions &options = {});
 
 /// Adds to `comparison` the time that each layer of `model` takes here.
-LogicalResult timeLayers(Comparison &comparison, ModuleOp model,
-                         ArrayRef<std::string> inputShapes = {});
+LogicalResult timeLayers(Comparison &comparison, ModuleOp model);
 
 /// The changes that apply to a model once it is quantized, each spelled as its
 /// flag of `qopt quantize`.

@@ -19,6 +19,8 @@ inline constexpr StringLiteral kRangeAttr = "qopt.range";
 inline constexpr StringLiteral kRangesAttr = "qopt.ranges";
 /// Like those two, a narrower range that only 8-bit types are to cover.
 inline constexpr StringLiteral kClipAttr = "qopt.clip";
+/// On an op whose result has channels that were scaled to fill its range.
+inline constexpr StringLiteral kEqualizedAttr = "qopt.equalized";
 /// On a softmax: the least that the largest logit of a row has been.
 inline constexpr StringLiteral kLowestPeakAttr = "qopt.lowest_peak";
 /// On an argument or op whose values include a mask's or a pad's huge number.
@@ -32,6 +34,8 @@ inline constexpr StringLiteral kResultTypesAttr = "qopt.qparams";
 
 /// Values of this magnitude and above stand for infinity.
 inline constexpr float kSentinelMagnitude = 1e30f;
+/// The least magnitude of the number with which a mask sinks a logit.
+inline constexpr float kMaskMagnitude = 9000;
 
 //===----------------------------------------------------------------------===//
 // Values and constants
@@ -104,7 +108,11 @@ void setRange(Value value, Interval range);
 
 /// Returns the range that `precision` is to cover under `scheme`.
 Interval getRange(Value value, Precision precision, const Scheme &scheme);
+Interval getClip(Value value);
 void setClip(Value value, Interval range);
+
+/// Returns the bounds that the function of `op` sets on its results.
+Interval getResultBounds(Operation *op);
 
 bool hasSentinel(Value value);
 void setSentinel(Value value, bool present);

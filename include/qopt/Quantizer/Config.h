@@ -35,6 +35,8 @@ struct LayerConfig {
 
 /// Ends the name of a tensor whose channels were rescaled.
 inline constexpr StringLiteral kEqualizedSuffix = "/equalized";
+/// Likewise if they were also moved, and a later op restores them.
+inline constexpr StringLiteral kStandardizedSuffix = "/standardized";
 
 /// Returns the name by which the user knows `value`.
 StringRef getLayerName(Value value);

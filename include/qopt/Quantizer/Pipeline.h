@@ -44,6 +44,7 @@ public:
   LogicalResult finish();
 
   Scheme &getScheme() { return scheme; }
+  bool hasGivenRanges() const { return !options.ranges.empty(); }
   /// Returns the float functions that the stages work on. One may be erased
   /// from the list, and is then left as it is.
   SmallVector<func::FuncOp> &getFunctions() { return functions; }

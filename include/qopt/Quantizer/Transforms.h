@@ -42,6 +42,15 @@ LogicalResult foldModel(func::FuncOp function, const Scheme &scheme);
 LogicalResult overrideRanges(ModuleOp module, ArrayRef<std::string> overrides);
 LogicalResult inferRanges(func::FuncOp function, bool useNominalRanges = false);
 
+/// Gives the two ends of each state that is fed back the same ranges.
+void tieFeedbackRanges(func::FuncOp function);
+
+/// Returns the tensors through which the huge number of a mask can reach a
+/// softmax, whether or not any sample was masked.
+SetVector<Value> findMaskedTensors(func::FuncOp function);
+/// Marks those as sentinels, after calibration.
+void markMasks(func::FuncOp function);
+
 LogicalResult assignPrecisions(func::FuncOp function, const Scheme &scheme);
 LogicalResult annotateQParams(func::FuncOp function, const Scheme &scheme);
 void propagateQParams(func::FuncOp function, const Scheme &scheme,

@@ -66,6 +66,9 @@ public:
             static_cast<size_t>(getNumElements())};
   }
 
+  /// Returns a copy with elements of its own.
+  Array clone() const;
+
   /// Returns a view of the elements from number `first` on, with `viewShape`.
   Array view(int64_t first, llvm::ArrayRef<int64_t> viewShape) const;
   /// Returns a view of the entry `index` of the first axis.
@@ -94,7 +97,11 @@ struct TensorSpec {
   int64_t zeroPoint = 0;
 
   bool isQuantized() const { return scale != 0; }
+  bool isReal() const { return type == ElementType::Float32 || isQuantized(); }
 };
+
+/// Returns whether two tensors can hold the same values, give or take rounding.
+bool areAlike(const TensorSpec &a, const TensorSpec &b);
 
 /// One array for each input of a model, of that input's type and shape.
 using Sample = llvm::SmallVector<Array, 2>;
@@ -107,6 +114,8 @@ public:
   virtual size_t size() const = 0;
   /// May be called in any order, and from several threads at once.
   virtual llvm::Expected<Sample> read(size_t index) const = 0;
+  /// Returns whether an input's values are stored as pixels, from 0 to 255.
+  virtual bool holdsPixels(size_t input) const { return false; }
 };
 
 } // namespace mlir::qopt

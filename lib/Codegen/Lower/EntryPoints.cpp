@@ -6,6 +6,7 @@
 
 #include "qopt/Codegen/Interface.h"
 #include "qopt/Codegen/Target.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 
 #include "llvm/TargetParser/Triple.h"
 

@@ -3,6 +3,7 @@
 #include "qopt/Codegen/Interface.h"
 
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
+#include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringSet.h"
@@ -67,9 +68,26 @@ static std::optional<TensorSpec> describe(Type type, NamedAttrList attrs,
   return spec;
 }
 
-StringRef qopt::getSignatureName(Operation *function) {
-  auto key = function->getAttrOfType<StringAttr>(kSignatureAttr);
-  return key ? key : SymbolTable::getSymbolName(function);
+FailureOr<Signature> qopt::describeSignature(func::FuncOp function) {
+  Signature signature;
+  signature.name = getSignatureName(function);
+  for (bool isInput : {true, false}) {
+    StringRef role = isInput ? "input" : "output";
+    for (auto [index, type] :
+         llvm::enumerate(isInput ? function.getArgumentTypes()
+                                 : function.getResultTypes())) {
+      std::optional<TensorSpec> spec =
+          describe(type,
+                   isInput ? function.getArgAttrDict(index)
+                           : function.getResultAttrDict(index),
+                   role + Twine(index));
+      if (!spec)
+        return function.emitError() << role << " " << index << " has the type "
+                                    << type << ", which C has no array for";
+      (isInput ? signature.inputs : signature.outputs).push_back(*spec);
+    }
+  }
+  return signature;
 }
 
 FailureOr<std::vector<Signature>> qopt::describeSignatures(ModuleOp module) {
@@ -77,25 +95,10 @@ FailureOr<std::vector<Signature>> qopt::describeSignatures(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function.isPublic())
       continue;
-    Signature &signature = signatures.emplace_back();
-    signature.name = getSignatureName(function);
-    for (bool isInput : {true, false}) {
-      StringRef role = isInput ? "input" : "output";
-      for (auto [index, type] :
-           llvm::enumerate(isInput ? function.getArgumentTypes()
-                                   : function.getResultTypes())) {
-        std::optional<TensorSpec> spec =
-            describe(type,
-                     isInput ? function.getArgAttrDict(index)
-                             : function.getResultAttrDict(index),
-                     role + Twine(index));
-        if (!spec)
-          return function.emitError()
-                 << role << " " << index << " has the type " << type
-                 << ", which C has no array for";
-        (isInput ? signature.inputs : signature.outputs).push_back(*spec);
-      }
-    }
+    FailureOr<Signature> signature = describeSignature(function);
+    if (failed(signature))
+      return failure();
+    signatures.push_back(std::move(*signature));
   }
   if (signatures.empty())
     return module.emitError("the model has no public function");

@@ -57,10 +57,30 @@ Array mlir::qopt::dequantize(const Array &array, const TensorSpec &spec) {
   return reals;
 }
 
+Array mlir::qopt::toReals(const Array &array, const TensorSpec &spec) {
+  if (!isComplex(array.getType()))
+    return cantFail(dequantize(array, spec).convertTo(ElementType::Float32));
+  auto pairs = std::make_shared<Array>(
+      cantFail(array.convertTo(ElementType::Complex64)));
+  return Array::borrow(ElementType::Float32, 2 * array.getNumElements(),
+                       pairs->data(), pairs);
+}
+
+Array mlir::qopt::convertBetween(const Array &array, const TensorSpec &spec,
+                                 const TensorSpec &target) {
+  if (spec.type == target.type && spec.scale == target.scale &&
+      spec.zeroPoint == target.zeroPoint)
+    return array;
+  return cantFail(convertForTensor(toReals(array, spec), target));
+}
+
 namespace {
 class ArraySamples final : public SampleSource {
 public:
   size_t size() const override { return count; }
+  bool holdsPixels(size_t input) const override {
+    return arrays[input]->type == ElementType::UInt8;
+  }
 
   Expected<Sample> read(size_t index) const override {
     Sample sample;
@@ -85,20 +105,27 @@ public:
 };
 } // namespace
 
-/// Returns how many samples of `input` an array of `shape` holds.
+/// Returns how many samples of `input` an array of `shape` holds, and gives
+/// `input` the extents that it leaves open.
 static Expected<int64_t> countSamples(ArrayRef<int64_t> shape,
-                                      const TensorSpec &input) {
-  ArrayRef<int64_t> full = input.shape;
-  if (!shape.empty() &&
-      (shape.drop_front() == full || (!full.empty() && full.front() == 1 &&
-                                      shape.drop_front() == full.drop_front())))
-    return shape.front();
-  if (shape == full)
-    return 1;
+                                      TensorSpec &input) {
+  // The array may count the samples, and may leave out a leading 1.
+  for (auto [counts, omits] : {std::pair(1u, 0u), {1u, 1u}, {0u, 0u}}) {
+    if (shape.size() < counts)
+      continue;
+    SmallVector<int64_t, 5> own(omits, 1);
+    append_range(own, shape.drop_front(counts));
+    if (equal(own, input.shape, [](int64_t extent, int64_t wanted) {
+          return extent == wanted || wanted == -1;
+        })) {
+      input.shape = own;
+      return counts ? shape.front() : 1;
+    }
+  }
   return createStringError("the data for input '" + input.name +
                            "' has the shape " + formatShape(shape) +
                            ", but expected [N] followed by " +
-                           formatShape(full));
+                           formatShape(input.shape));
 }
 
 /// Moves the array called `name` into `bound`, unless that has one.
@@ -129,7 +156,7 @@ mlir::qopt::bindArrays(LazyArrays arrays, ArrayRef<TensorSpec> inputs) {
         takeByName(arrays, alias, bound);
   }
 
-  for (auto [index, array, input] : enumerate(source->arrays, inputs)) {
+  for (auto [index, array, input] : enumerate(source->arrays, source->inputs)) {
     if (!array)
       return createStringError("the data has no array for input '" +
                                input.name + "'; it has " +

@@ -79,11 +79,15 @@ static std::vector<Taps> computeTaps(int64_t stored, double exact,
   return all;
 }
 
+static bool isTurned(const Bitmap &bitmap) {
+  return is_contained({5u, 6u, 7u, 8u}, bitmap.orientation);
+}
+
 /// Fills `pixels` with the upright picture: all of it, or its middle once the
 /// shorter side is scaled to `shorterSide`.
 static void resize(const Bitmap &bitmap, ImageLayout layout,
                    int64_t shorterSide, MutableArrayRef<float> pixels) {
-  bool isTurned = is_contained({5u, 6u, 7u, 8u}, bitmap.orientation);
+  bool isTurned = ::isTurned(bitmap);
   auto scale = [&](double side) {
     return std::floor(side * shorterSide /
                       std::min(bitmap.exactWidth, bitmap.exactHeight));
@@ -124,49 +128,127 @@ static void resize(const Bitmap &bitmap, ImageLayout layout,
   }
 }
 
-Expected<Array> mlir::qopt::normalizePixels(const Array &pixels,
-                                            const TensorSpec &input,
-                                            const ImageOptions &options) {
-  Expected<ImageLayout> layout = getLayout(input);
-  if (!layout)
-    return layout.takeError();
-  size_t channels = layout->channels;
-  for (size_t count : {options.mean.size(), options.deviation.size()})
-    if (count != 1 && count != channels)
-      return createStringError("the mean and the deviation need one value, or "
-                               "one for each of " +
-                               Twine(channels) + " channels");
-  if (is_contained(options.deviation, 0.0f))
-    return createStringError("the deviation must not be zero");
-
-  // Without a mean or a deviation, a uint8 input takes the pixels as codes.
-  const ImageOptions plain;
-  if (input.type == ElementType::UInt8 && options.mean == plain.mean &&
-      options.deviation == plain.deviation)
-    return pixels.convertTo(ElementType::UInt8);
-
-  Array reals(ElementType::Float32, input.shape);
-  size_t channelStride = layout->getIndex(0, 0, 1);
-  for (auto [index, real, pixel] :
-       enumerate(reals.getValues<float>(), pixels.getValues<float>())) {
-    size_t channel = index / channelStride % channels;
-    real = (pixel - options.mean[channel % options.mean.size()]) /
-           options.deviation[channel % options.deviation.size()];
-  }
-  return convertForTensor(reals, input);
-}
-
 Expected<Array> mlir::qopt::readImage(StringRef file, const TensorSpec &input,
-                                      const ImageOptions &options) {
+                                      int64_t shorterSide) {
   Expected<ImageLayout> layout = getLayout(input);
   if (!layout)
     return layout.takeError();
   int64_t side =
-      std::max<int64_t>({layout->height, layout->width, options.size});
+      std::max<int64_t>({layout->height, layout->width, shorterSide});
   Expected<Bitmap> bitmap = Bitmap::decode(file, kReductionMargin * side);
   if (!bitmap)
     return bitmap.takeError();
   Array pixels(ElementType::Float32, input.shape);
-  resize(*bitmap, *layout, options.size, pixels.getValues<float>());
-  return normalizePixels(pixels, input, options);
+  resize(*bitmap, *layout, shorterSide, pixels.getValues<float>());
+  // A uint8 input takes the pixels as codes.
+  if (input.type == ElementType::UInt8)
+    return pixels.convertTo(ElementType::UInt8);
+  return convertForTensor(pixels, input);
+}
+
+Error mlir::qopt::fitShapeToImage(TensorSpec &input, StringRef file,
+                                  int64_t side) {
+  Expected<Bitmap> bitmap = Bitmap::decode(file, kMaxPixels);
+  if (!bitmap)
+    return bitmap.takeError();
+  std::array<int64_t, 2> sides = {bitmap->height, bitmap->width};
+  if (isTurned(*bitmap))
+    std::swap(sides[0], sides[1]);
+  MutableArrayRef<int64_t> shape = input.shape;
+  if (shape.size() == 4 && shape.consume_front() < 0)
+    input.shape.front() = 1;
+  if (shape.size() == 3 && shape.back() < 0 &&
+      is_contained({1, 3, 4}, shape[0]))
+    shape = shape.drop_front();
+  for (auto [extent, own] : zip(shape, sides))
+    if (extent < 0)
+      extent = side > 0 ? side : own;
+  return getLayout(input).takeError();
+}
+
+//===----------------------------------------------------------------------===//
+// From pixels to real values
+//===----------------------------------------------------------------------===//
+
+static Expected<Array> normalize(const Array &pixels, TensorSpec input,
+                                 const ImageOptions &scale) {
+  input.shape.assign(pixels.getShape());
+  Expected<ImageLayout> layout = getLayout(input);
+  if (!layout)
+    return layout.takeError();
+  size_t channels = layout->channels;
+  for (size_t count : {scale.mean.size(), scale.deviation.size()})
+    if (count != 1 && count != channels)
+      return createStringError("the mean and the deviation need one value, or "
+                               "one for each of " +
+                               Twine(channels) + " channels");
+  if (is_contained(scale.deviation, 0.0f))
+    return createStringError("the deviation must not be zero");
+
+  Array reals(ElementType::Float32, input.shape);
+  const float *from = pixels.getValues<float>().data();
+  float *to = reals.getValues<float>().data();
+  size_t step = layout->getIndex(0, 1, 0),
+         area = reals.getNumElements() / channels;
+  for (size_t channel = 0; channel < channels; ++channel) {
+    float mean = scale.mean[channel % scale.mean.size()];
+    float deviation = scale.deviation[channel % scale.deviation.size()];
+    size_t index = layout->getIndex(0, 0, channel);
+    for (size_t pixel = 0; pixel < area; ++pixel, index += step)
+      to[index] = (from[index] - mean) / deviation;
+  }
+  return convertForTensor(reals, input);
+}
+
+namespace {
+struct PixelSamples final : SampleSource {
+  size_t size() const override { return source->size(); }
+
+  Expected<Sample> read(size_t index) const override {
+    Expected<Sample> sample = source->read(index);
+    if (!sample)
+      return sample;
+    for (auto [array, input, scale] : zip_equal(*sample, inputs, scales))
+      if (scale)
+        if (Error error = normalize(array, input, *scale).moveInto(array))
+          return error;
+    return sample;
+  }
+
+  std::unique_ptr<SampleSource> source;
+  std::vector<TensorSpec> inputs;
+  std::vector<std::optional<ImageOptions>> scales;
+};
+} // namespace
+
+Expected<std::unique_ptr<SampleSource>>
+mlir::qopt::openPixels(OpenSamples open, ArrayRef<TensorSpec> inputs,
+                       ArrayRef<std::optional<ImageOptions>> scales) {
+  std::vector<TensorSpec> stored = inputs;
+  for (auto [spec, scale] : zip_equal(stored, scales))
+    if (scale)
+      spec = {spec.name, spec.aliases, ElementType::Float32, spec.shape};
+  auto samples = std::make_unique<PixelSamples>();
+  if (Error error = open(stored).moveInto(samples->source))
+    return error;
+  samples->inputs = inputs;
+  samples->scales = scales;
+  return samples;
+}
+
+Expected<std::unique_ptr<SampleSource>>
+mlir::qopt::openPixels(OpenSamples open, ArrayRef<TensorSpec> inputs,
+                       const ImageOptions &scale) {
+  std::vector<std::optional<ImageOptions>> scales;
+  for (TensorSpec input : inputs) {
+    replace(input.shape, int64_t{-1}, int64_t{1});
+    // Beside other inputs, a matrix is more likely a batch of vectors.
+    bool isImage = inputs.size() == 1 || (input.shape.size() > 2 &&
+                                          expectedToOptional(getLayout(input)));
+    scales.push_back(isImage ? std::optional(scale) : std::nullopt);
+  }
+  if (none_of(scales, [](const auto &each) { return each.has_value(); }))
+    return createStringError("image-mean and image-std need an input with the "
+                             "shape of an image");
+  return openPixels(open, inputs, scales);
 }

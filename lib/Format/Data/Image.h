@@ -9,15 +9,14 @@ namespace mlir::qopt {
 
 /// Decodes an image file, turns it upright, and gives it the size, channels and
 /// type of `input`, which is [H, W], [H, W, C] or [C, H, W], with or without a
-/// batch of one.
+/// batch of one. `shorterSide` is as `ImageOptions::size`.
 llvm::Expected<Array> readImage(llvm::StringRef file, const TensorSpec &input,
-                                const ImageOptions &options);
+                                int64_t shorterSide);
 
-/// Applies the mean and the deviation to `pixels`, which are float32 and have
-/// the shape of such an `input`, and gives the result its type.
-llvm::Expected<Array> normalizePixels(const Array &pixels,
-                                      const TensorSpec &input,
-                                      const ImageOptions &options);
+/// Gives the dynamic extents of `input` those of an image file, or `side` if
+/// that is not zero.
+llvm::Error fitShapeToImage(TensorSpec &input, llvm::StringRef file,
+                            int64_t side);
 
 } // namespace mlir::qopt
 

@@ -18,8 +18,14 @@ using namespace mlir::qopt;
 
 using Paths = std::vector<std::string>;
 
+static bool isDynamic(const TensorSpec &input) {
+  return is_contained(input.shape, -1);
+}
+
 static uint64_t countBytes(const TensorSpec &input) {
-  return countElements(input.shape) * getByteWidth(input.type);
+  return isDynamic(input)
+             ? 0
+             : countElements(input.shape) * getByteWidth(input.type);
 }
 
 namespace {
@@ -35,6 +41,8 @@ public:
   Expected<Sample> read(size_t index) const override {
     const Paths &paths = files[index];
     size_t inputsPerFile = paths.size() == 1 ? inputs.size() : 1;
+    if (any_of(inputs, isDynamic))
+      return createStringError("a raw file does not say what its shape is");
     Sample sample;
     for (const std::string &path : paths) {
       Expected<std::unique_ptr<MemoryBuffer>> file = readFile(path);
@@ -64,17 +72,18 @@ private:
 
 class ImageSamples final : public SampleSource {
 public:
-  ImageSamples(Paths files, TensorSpec input, ImageOptions options)
+  ImageSamples(Paths files, TensorSpec input, int64_t shorterSide)
       : files(std::move(files)), input(std::move(input)),
-        options(std::move(options)) {}
+        shorterSide(shorterSide) {}
 
+  bool holdsPixels(size_t) const override { return true; }
   size_t size() const override { return files.size(); }
 
   Expected<Sample> read(size_t index) const override {
     Expected<std::unique_ptr<MemoryBuffer>> file = readFile(files[index]);
     if (!file)
       return file.takeError();
-    Expected<Array> array = readImage((*file)->getBuffer(), input, options);
+    Expected<Array> array = readImage((*file)->getBuffer(), input, shorterSide);
     if (!array)
       return createFileError(files[index], array.takeError());
     return Sample{std::move(*array)};
@@ -83,7 +92,7 @@ public:
 private:
   Paths files;
   TensorSpec input;
-  ImageOptions options;
+  int64_t shorterSide;
 };
 
 } // namespace
@@ -123,7 +132,15 @@ openImages(Paths files, ArrayRef<TensorSpec> inputs,
   if (auto foreign = find_if(files, isForeignImagePath); foreign != files.end())
     return createStringError("cannot read images such as '" + *foreign +
                              "'; convert them to " + kImageFormats);
-  return std::make_unique<ImageSamples>(std::move(files), inputs[0], options);
+  TensorSpec input = inputs[0];
+  if (isDynamic(input)) {
+    Expected<std::unique_ptr<MemoryBuffer>> first = readFile(files[0]);
+    if (Error error =
+            first ? fitShapeToImage(input, (*first)->getBuffer(), options.size)
+                  : first.takeError())
+      return error;
+  }
+  return std::make_unique<ImageSamples>(std::move(files), input, options.size);
 }
 
 /// Takes a folder's images or its files of one sample's size, whichever are
@@ -238,6 +255,14 @@ static bool isNumPyPath(StringRef path) {
 Expected<std::unique_ptr<SampleSource>>
 mlir::qopt::openSamples(StringRef path, ArrayRef<TensorSpec> inputs,
                         const ImageOptions &images) {
+  if (ImageOptions plain{.size = images.size};
+      images.mean != plain.mean || images.deviation != plain.deviation)
+    return openPixels(
+        [&](ArrayRef<TensorSpec> pixels) {
+          return openSamples(path, pixels, plain);
+        },
+        inputs, images);
+
   auto namingPath = [&](Expected<std::unique_ptr<SampleSource>> source)
       -> Expected<std::unique_ptr<SampleSource>> {
     if (!source)
@@ -255,6 +280,9 @@ mlir::qopt::openSamples(StringRef path, ArrayRef<TensorSpec> inputs,
     return namingPath(openList(path, *text, inputs, images));
   }
 
+  if (images.size > 0)
+    return namingPath(
+        createStringError("image-size cuts image files, not arrays"));
   Expected<LazyArrays> arrays = openNumPy(path);
   if (!arrays)
     return arrays.takeError();

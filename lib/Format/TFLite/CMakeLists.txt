@@ -1,10 +1,12 @@
 find_package(FlatBuffers REQUIRED CONFIG)
 
-add_custom_command(OUTPUT Schema.h.inc
-  COMMAND flatbuffers::flatc --cpp --scoped-enums --filename-suffix ".h"
-          --filename-ext inc ${CMAKE_CURRENT_SOURCE_DIR}/Schema.fbs
-  DEPENDS Schema.fbs)
-add_custom_target(qopt-schema DEPENDS Schema.h.inc)
+foreach(schema Metadata Schema)
+  add_custom_command(OUTPUT ${schema}.h.inc
+    COMMAND flatbuffers::flatc --cpp --scoped-enums --filename-suffix ".h"
+            --filename-ext inc ${CMAKE_CURRENT_SOURCE_DIR}/${schema}.fbs
+    DEPENDS ${schema}.fbs)
+endforeach()
+add_custom_target(qopt-schema DEPENDS Metadata.h.inc Schema.h.inc)
 add_dependencies(qopt-headers qopt-schema)
 
 add_qopt_library(QOptTFLite
@@ -15,6 +17,7 @@ add_qopt_library(QOptTFLite
   ImportOperators.cpp
   Legalize.cpp
   LegalizeKernels.cpp
+  Metadata.cpp
   ModelReader.cpp
   ModelWriter.cpp
   OpTable.cpp

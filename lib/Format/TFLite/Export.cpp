@@ -373,6 +373,9 @@ LogicalResult qopt::exportModel(ModuleOp source, ModelFormat format,
   if (failed(legalizeForExport(*module, format)))
     return failure();
 
+  if (func::FuncOp first = getFirstSubgraph(*module))
+    first->moveBefore(&module->front());
+
   ModelWriter writer(format);
   llvm::StringMap<int32_t> subgraphs;
   SmallVector<func::FuncOp> functions;

@@ -114,6 +114,20 @@ static LogicalResult importEntryPoints(ModelImporter &importer) {
   return success();
 }
 
+/// Puts `serving_default` ahead of `first`, the function of subgraph 0.
+static void promoteDefaultSignature(func::FuncOp first) {
+  for (auto function : first->getBlock()->getOps<func::FuncOp>()) {
+    auto key = function->getAttrOfType<StringAttr>(kSignatureAttr);
+    if (!key || key != "serving_default")
+      continue;
+    if (function != first) {
+      first->setAttr(kFirstSubgraphAttr, UnitAttr::get(first.getContext()));
+      function->moveBefore(first);
+    }
+    return;
+  }
+}
+
 //===----------------------------------------------------------------------===//
 // Metadata
 //===----------------------------------------------------------------------===//
@@ -179,10 +193,10 @@ OwningOpRef<ModuleOp> qopt::importModel(llvm::MemoryBufferRef file,
 
   if (std::optional<std::string> archive = moveArchive(file.getBuffer(), 0))
     (*module)->setAttr(kArchiveAttr, StringAttr::get(context, *archive));
-  if (hasTensorMetadata(*module)) {
-    auto main = *module->getOps<func::FuncOp>().begin();
+  auto first = *module->getOps<func::FuncOp>().begin();
+  if (getTensorMetadata(*module))
     (*module)->setAttr(kDescribedTypeAttr, TypeAttr::get(getStorageSignature(
-                                               main.getFunctionType())));
-  }
+                                               first.getFunctionType())));
+  promoteDefaultSignature(first);
   return module;
 }

@@ -8,6 +8,7 @@
 #include "qopt/Dialect/QOpt/IR/MathOps.h"
 #include "qopt/Dialect/QOpt/IR/MovementOps.h"
 #include "qopt/Dialect/QOpt/IR/NNOps.h"
+#include "qopt/Quantizer/Annotations.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -282,6 +283,49 @@ static LogicalResult legalizeIntegerLayer(WeightedOpInterface layer) {
   return success();
 }
 
+/// TFLite Micro dequantizes every channel by the first one's scale, and reports
+/// nothing. So a float layer gets weights with one scale, and its result is
+/// multiplied by each channel's share of that.
+static void moveScalesToResult(WeightedOpInterface layer) {
+  OpOperand &use = layer.getWeightOperand();
+  auto type =
+      dyn_cast<UniformQuantizedPerAxisType>(getElementTypeOrSelf(use.get()));
+  DenseElementsAttr codes = getConstant(use.get());
+  if (!type || !codes || !isSymmetric(type) ||
+      type.getQuantizedDimension() != layer.getWeightLayout().channelAxis)
+    return;
+  OpBuilder builder(layer);
+  Location loc = layer.getLoc();
+  double largest = *llvm::max_element(type.getScales());
+  // A dead channel's share must not take its bias to infinity.
+  auto shares = llvm::map_to_vector(type.getScales(), [&](double scale) {
+    return static_cast<float>(std::max(scale / largest, 0x1p-60));
+  });
+  Value factors = createVector(builder, loc, shares);
+  StringRef name = getTensorName(use.get());
+  use.set(ConstantOp::create(
+      builder, loc,
+      getTensorType(use.get()).clone(UniformQuantizedType::get(
+          type.getFlags(), type.getStorageType(), type.getExpressedType(),
+          largest, 0, type.getStorageTypeMin(), type.getStorageTypeMax())),
+      codes));
+  if (!name.empty())
+    setTensorName(use.get(), name);
+  if (OpOperand *bias = layer.getBiasOperand())
+    bias->set(builder.createOrFold<DivOp>(loc, bias->get().getType(),
+                                          bias->get(), factors));
+
+  auto function = cast<FusedActivationOpInterface>(*layer);
+  if (function.getFusedKind() == FusedKind::Tanh)
+    splitActivation(function);
+  Value result = layer->getResult(0);
+  builder.setInsertionPointAfter(layer);
+  auto product = MulOp::create(builder, loc, result.getType(), result, factors);
+  product.setFusedKind(function.getFusedKind());
+  function.setFusedKind(FusedKind::None);
+  redirect(result, product);
+}
+
 /// A float op that reads int8 weights directly also rounds its input. Any other
 /// reads its weights through a dequantize op.
 static LogicalResult legalizeFloatWeights(Operation *op) {
@@ -298,6 +342,10 @@ static LogicalResult legalizeFloatWeights(Operation *op) {
         getKernelType(weights) == KernelTypes::Int8 &&
         isSymmetric(getQuantizedType(weights)))
       continue;
+    if (auto layer = dyn_cast<WeightedOpInterface>(op);
+        layer && &operand == &layer.getWeightOperand())
+      moveScalesToResult(layer);
+    weights = operand.get();
     OpBuilder builder(op);
     if (!isa<WeightedOpInterface, BatchMatMulOp>(op))
       operand.set(dequantize(builder, op->getLoc(), weights));

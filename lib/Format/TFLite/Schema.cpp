@@ -49,8 +49,9 @@ SmallVector<tflite::MetadataEntry> tflite::getMetadata(ModuleOp module) {
   return entries;
 }
 
-bool tflite::hasTensorMetadata(ModuleOp module) {
-  return llvm::any_of(getMetadata(module), [](const MetadataEntry &entry) {
-    return entry.name && entry.name == "TFLITE_METADATA";
-  });
+StringAttr tflite::getTensorMetadata(ModuleOp module) {
+  for (const MetadataEntry &entry : getMetadata(module))
+    if (entry.name && entry.name == "TFLITE_METADATA")
+      return entry.data;
+  return nullptr;
 }

@@ -14,7 +14,7 @@ inline constexpr StringLiteral kDescriptionAttr = "qopt.description";
 /// Dictionaries with the strings `name` and `data`. An entry of the schema's
 /// older, nameless list has no `name`.
 inline constexpr StringLiteral kMetadataAttr = "qopt.metadata";
-/// The element types of the main function, which the metadata describes.
+/// The element types of the first subgraph, which the metadata describes.
 inline constexpr StringLiteral kDescribedTypeAttr = "qopt.described_type";
 /// The zip archive after the model, with offsets from its own start.
 inline constexpr StringLiteral kArchiveAttr = "qopt.archive";
@@ -24,8 +24,13 @@ struct MetadataEntry {
   StringAttr data;
 };
 SmallVector<MetadataEntry> getMetadata(ModuleOp module);
-/// Returns whether the metadata describes the inputs and outputs.
-bool hasTensorMetadata(ModuleOp module);
+/// Returns the metadata that describes the inputs and outputs, or null.
+StringAttr getTensorMetadata(ModuleOp module);
+
+/// On the function of subgraph 0, if another signature is the default one.
+inline constexpr StringLiteral kFirstSubgraphAttr = "qopt.first_subgraph";
+/// Returns the function that a runtime runs if it is given no signature.
+func::FuncOp getFirstSubgraph(ModuleOp module);
 
 inline const char *getIdentifier(ModelFormat format) {
   return format == ModelFormat::Circle ? "CIR0" : "TFL3";

@@ -3,6 +3,9 @@
 #ifndef QOPT_FORMAT_TFLITE_TFLITE_H
 #define QOPT_FORMAT_TFLITE_TFLITE_H
 
+#include "qopt/Format/Samples.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/Pass/Pass.h"
@@ -20,6 +23,10 @@ std::optional<ModelFormat> identifyModel(StringRef bytes);
 /// to `file`. Reports why, and returns null, if that is impossible.
 OwningOpRef<ModuleOp> importModel(llvm::MemoryBufferRef file,
                                   MLIRContext *context);
+
+/// Returns for each input of `function` the mean and the deviation of its
+/// pixels, if the model's metadata gives them.
+std::vector<std::optional<ImageOptions>> getPixelScales(func::FuncOp function);
 
 /// Where the bytes of constants go in a file.
 enum class BufferPlacement {

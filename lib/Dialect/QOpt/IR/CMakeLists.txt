@@ -1,6 +1,7 @@
 add_qopt_library(QOptQuantInterfaces QuantInterfaces.cpp)
 
 add_qopt_library(QOptDialect
+  Attributes.cpp
   Canonicalize.cpp
   ControlOps.cpp
   CoreOps.cpp

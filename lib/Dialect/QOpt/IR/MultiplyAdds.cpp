@@ -6,9 +6,12 @@
 #include "qopt/Dialect/QOpt/IR/NNOps.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
+
+static constexpr int64_t kMaxTrips = 1 << 17;
 
 static int64_t getSize(Value tensor) {
   return tensor ? getTensorType(tensor).getNumElements() : 0;
@@ -23,7 +26,7 @@ static int64_t applyAtEach(Value tensor, ArrayRef<Value> weights) {
   return total;
 }
 
-int64_t qopt::countMultiplyAdds(Operation *op) {
+static int64_t countOwn(Operation *op) {
   auto isStatic = [](Type type) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     return tensor && tensor.hasStaticShape();
@@ -61,4 +64,80 @@ int64_t qopt::countMultiplyAdds(Operation *op) {
                            {svdf.getFeatureWeights(), svdf.getTimeWeights()});
       })
       .Default([](Operation *) { return 0; });
+}
+
+using Scalars = SmallVector<DenseElementsAttr>;
+
+/// Returns the scalars that `region` yields for `arguments`. A null entry
+/// stands for a value that depends on data.
+static Scalars evaluateScalars(Region &region, const Scalars &arguments) {
+  DenseMap<Value, DenseElementsAttr> known;
+  for (auto [argument, value] : llvm::zip(region.getArguments(), arguments))
+    known[argument] = value;
+  auto lookUp = [&](Operation &op) {
+    return llvm::map_to_vector(op.getOperands(), [&](Value operand) {
+      return known.lookup_or(operand, getConstant(operand));
+    });
+  };
+  for (auto op : region.getOps<ElementwiseOpInterface>()) {
+    RankedTensorType type = getTensorType(op->getResult(0));
+    if (!type.hasStaticShape() || type.getNumElements() != 1 ||
+        !type.getElementType().isInteger() ||
+        llvm::any_of(op->getOperands(), isQuantized))
+      continue;
+    if (Scalars operands = lookUp(*op); !llvm::is_contained(operands, nullptr))
+      known[op->getResult(0)] = evaluateElementwise(op, operands);
+  }
+  return lookUp(*region.front().getTerminator());
+}
+
+/// Follows the counters of `loop`.
+static std::optional<int64_t> countTrips(WhileOp loop) {
+  Scalars values = llvm::map_to_vector(loop.getInputs(), getConstant);
+  for (int64_t trips : llvm::seq(kMaxTrips)) {
+    DenseElementsAttr goesOn = evaluateScalars(loop.getCondition(), values)[0];
+    if (!goesOn)
+      break;
+    if (!*goesOn.value_begin<bool>())
+      return trips;
+    values = evaluateScalars(loop.getBody(), values);
+  }
+  return std::nullopt;
+}
+
+bool qopt::visitMultiplyAdds(Operation *root,
+                             function_ref<void(Operation *, int64_t)> visit) {
+  if (int64_t count = countOwn(root))
+    visit(root, count);
+
+  using Counts = SmallVector<std::pair<Operation *, int64_t>>;
+  auto getTotal = [](const Counts &counts) {
+    return llvm::sum_of(llvm::make_second_range(counts), 0.0);
+  };
+  bool isExact = true;
+  Counts inner;
+  for (Region &region : root->getRegions()) {
+    Counts own;
+    for (Operation &op : region.getOps())
+      isExact &= visitMultiplyAdds(&op, [&](Operation *layer, int64_t count) {
+        own.emplace_back(layer, count);
+      });
+    if (!isa<IfOp>(root))
+      inner.append(own);
+    else if (getTotal(own) > getTotal(inner))
+      inner = own;
+  }
+  auto loop = dyn_cast<WhileOp>(root);
+  std::optional<int64_t> trips = loop && !inner.empty() ? countTrips(loop) : 1;
+  for (auto [layer, count] : inner)
+    visit(layer, std::min<uint64_t>(llvm::SaturatingMultiply<uint64_t>(
+                                        count, trips.value_or(1)),
+                                    int64_t{1} << 48));
+  return isExact && trips;
+}
+
+int64_t qopt::countMultiplyAdds(Operation *op) {
+  int64_t total = 0;
+  visitMultiplyAdds(op, [&](Operation *, int64_t count) { total += count; });
+  return total;
 }

@@ -43,18 +43,6 @@ Operation *QOptDialect::materializeConstant(OpBuilder &builder, Attribute value,
   return ConstantOp::create(builder, loc, type, elements);
 }
 
-LogicalResult QOptDialect::verifyOperationAttribute(Operation *op,
-                                                    NamedAttribute attribute) {
-  if (attribute.getName() != kNamesAttr)
-    return success();
-  auto names = dyn_cast<ArrayAttr>(attribute.getValue());
-  if (!names || names.size() != op->getNumResults() ||
-      !llvm::all_of(names, llvm::IsaPred<StringAttr>))
-    return op->emitOpError("needs one string for each result in ")
-           << kNamesAttr;
-  return success();
-}
-
 //===----------------------------------------------------------------------===//
 // The syntax that all ops share
 //===----------------------------------------------------------------------===//

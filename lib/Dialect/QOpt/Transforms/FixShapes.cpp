@@ -24,6 +24,26 @@ using namespace mlir::qopt;
 // Inputs
 //===----------------------------------------------------------------------===//
 
+StringRef qopt::getSignatureName(Operation *function) {
+  auto key = function->getAttrOfType<StringAttr>(kSignatureAttr);
+  return key ? key : SymbolTable::getSymbolName(function);
+}
+
+FailureOr<func::FuncOp> qopt::getMainFunction(ModuleOp module, StringRef key) {
+  SmallVector<StringRef> keys;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic() || function.isExternal())
+      continue;
+    if (keys.emplace_back(getSignatureName(function)) == key || key.empty())
+      return function;
+  }
+  if (keys.empty())
+    return emitError(module.getLoc(), "the model has no public function");
+  return emitError(UnknownLoc::get(module.getContext()))
+         << "the model has no signature '" << key << "', only "
+         << llvm::join(keys, ", ");
+}
+
 /// An input without a name goes by its position, as in headers and data.
 static std::string getInputName(BlockArgument input) {
   StringRef name = getTensorName(input);

@@ -22,7 +22,8 @@ def QOpt_AbsOp : QOpt_UnaryOp<"abs", "Absolute value", "abs(x)",
   [Quant_MinMax<"Signed">], QOpt_Numbers>;
 def QOpt_NegOp : QOpt_UnaryOp<"neg", "Negation", "-x", [], QOpt_Numbers>;
 def QOpt_SignOp : QOpt_UnaryOp<"sign", "Sign",
-  "select(x > 0, x.like(1), select(x < 0, x.like(-1), 0))", [], QOpt_Numbers>;
+  "select(x > 0, x.like(1), select(x < 0, x.like(-1), 0))", [DecisionOpInterface],
+  QOpt_Numbers>;
 def QOpt_SquareOp : QOpt_UnaryOp<"square", "Square", "x * x", [], QOpt_Numbers>;
 def QOpt_SqrtOp : QOpt_UnaryOp<"sqrt", "Square root", "sqrt(x)">;
 def QOpt_RsqrtOp : QOpt_UnaryOp<"rsqrt", "Reciprocal square root",
@@ -36,11 +37,11 @@ def QOpt_CosOp : QOpt_UnaryOp<"cos", "Cosine", "cos(x)">;
 def QOpt_ErfOp : QOpt_UnaryOp<"erf", "Error function, which only TOSA has",
   "x.like(1) - erfc(x)", [Quant_MinMax<"None">]>;
 def QOpt_FloorOp : QOpt_UnaryOp<"floor", "Round down", "floor(x)",
-  [Quant_IntegerScale<>, Quant_Monotone<"std::floor">]>;
+  [Quant_IntegerScale<>, Quant_Monotone<"std::floor">, DecisionOpInterface]>;
 def QOpt_CeilOp : QOpt_UnaryOp<"ceil", "Round up", "ceil(x)",
-  [Quant_IntegerScale<>, Quant_Monotone<"std::ceil">]>;
+  [Quant_IntegerScale<>, Quant_Monotone<"std::ceil">, DecisionOpInterface]>;
 def QOpt_RoundOp : QOpt_UnaryOp<"round", "Round to nearest, ties to even",
-  "roundEven(x)">;
+  "roundEven(x)", [DecisionOpInterface]>;
 def QOpt_LogicalNotOp : QOpt_UnaryOp<"logical_not", "Logical negation",
   "x == 0", [], QOpt_Bools>;
 
@@ -137,7 +138,7 @@ def QOpt_MulOp : QOpt_ArithmeticOp<"mul", "Product", "x * y", [Quant_MinMax<>]>;
 let details = "An integer divisor of zero counts as one." in {
 def QOpt_DivOp : QOpt_ArithmeticOp<"div", "Quotient", "x / y">;
 def QOpt_FloorDivOp : QOpt_BinaryOp<"floor_div", "Quotient, rounded down",
-  "floorDiv(x, y)", [Quant_IntegerScale<>]>;
+  "floorDiv(x, y)", [Quant_IntegerScale<>, DecisionOpInterface]>;
 def QOpt_FloorModOp : QOpt_BinaryOp<"floor_mod",
   "Remainder with the divisor's sign", "floorMod(x, y)",
   [Quant_IntegerScale<"Operands">]>;

@@ -3,6 +3,8 @@
 #ifndef QOPT_DIALECT_QOPT_IR_MULTIPLYADDS_H
 #define QOPT_DIALECT_QOPT_IR_MULTIPLYADDS_H
 
+#include "mlir/Support/LLVM.h"
+
 #include <cstdint>
 
 namespace mlir {
@@ -10,9 +12,16 @@ class Operation;
 
 namespace qopt {
 
-/// Returns the multiply-accumulates (MACs) of a convolution, a product of
-/// matrices or a recurrent layer with static shapes, and 0 for any other op.
+/// Returns the multiply-accumulates (MACs) of one run of `op`, which must have
+/// static shapes: those of a convolution, a product of matrices or a recurrent
+/// layer, or of such ops in its regions.
 int64_t countMultiplyAdds(Operation *op);
+
+/// Calls `visit` with each op under `root` that has MACs, and all that it does
+/// in one run of `root`. Of two branches the costlier counts. Returns false if
+/// the data decides the length of a loop with MACs, which then counts once.
+bool visitMultiplyAdds(Operation *root,
+                       function_ref<void(Operation *, int64_t)> visit);
 
 } // namespace qopt
 } // namespace mlir

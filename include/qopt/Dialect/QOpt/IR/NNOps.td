@@ -202,7 +202,8 @@ def QOpt_Rfft2DOp : QOpt_PureOp<"rfft_2d",
 }
 
 def QOpt_DetectionPostProcessOp : QOpt_PureOp<"detection_postprocess",
-    "Decode the boxes of a single-shot detector, and suppress overlaps"> {
+    "Decode the boxes of a single-shot detector, and suppress overlaps",
+    [DecisionOpInterface]> {
   let description = [{
     TFLite's custom operator `TFLite_Detection_PostProcess`. The operands are
     `[1, anchors, 4 or more]`, `[1, anchors, num_classes]` (with one more, first
@@ -235,7 +236,8 @@ def QOpt_NonMaxSuppressionV4Op : QOpt_PureOp<"non_max_suppression_v4",
   let results = (outs QOpt_Indices:$indices, QOpt_Indices:$count);
 }
 def QOpt_NonMaxSuppressionV5Op : QOpt_PureOp<"non_max_suppression_v5",
-    "Greedy choice of boxes, whose scores decay with their overlap"> {
+    "Greedy choice of boxes, whose scores decay with their overlap",
+    [DecisionOpInterface]> {
   let arguments = !con(QOpt_SuppressionOperands, (ins QOpt_Floats:$sigma));
   let results = (outs QOpt_Indices:$indices, QOpt_Floats:$selected_scores,
                       QOpt_Indices:$count);

@@ -35,6 +35,12 @@ inline constexpr StringLiteral kNamesAttr = "qopt.names";
 inline constexpr StringLiteral kSignatureAttr = "qopt.signature";
 inline constexpr StringLiteral kSignatureNameAttr = "qopt.signature_name";
 
+/// On an argument: the number of the result that it takes in the next run.
+inline constexpr StringLiteral kFeedbackAttr = "qopt.feedback";
+
+/// Returns whether a caller can pass a tensor of type `output` back as `input`.
+bool canFeedBack(Type output, Type input);
+
 /// Returns the name of an op's result or a function's argument; empty if it has
 /// none. The name of a function's result is the result attribute `kNameAttr`.
 StringRef getTensorName(Value value);

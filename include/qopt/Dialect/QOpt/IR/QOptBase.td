@@ -37,6 +37,10 @@ def QOpt_Dialect : Dialect {
     | `qopt.names` | op | The name of each result. |
     | `qopt.signature` | function | The signature's key. |
     | `qopt.signature_name` | argument, result | The signature's name for the tensor. |
+    | `qopt.feedback` | argument | The number of the result that it takes in the next run. |
+
+    The quantization passes record their decisions in further attributes. One
+    that the dialect does not know, or that is in the wrong place, is an error.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
@@ -46,6 +50,8 @@ def QOpt_Dialect : Dialect {
   let hasConstantMaterializer = 1;
   let hasCanonicalizer = 1;
   let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
     std::optional<ParseOpHook>

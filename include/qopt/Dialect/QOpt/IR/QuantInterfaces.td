@@ -70,6 +70,15 @@ class Quant_IntegerScale<string whole = "Always", string kernels = "None">
 class Quant_Propagate<string tie, string kernels = "All">
     : Quant_Rule<"propagate(::mlir::qopt::TieKind::" # tie # ")", kernels>;
 
+def DecisionOpInterface : Quant_OpInterface<"DecisionOpInterface"> {
+  let description = [{
+    An op whose real-valued results jump as its operands change, such as a
+    rounding or a suppression of boxes. The least error can flip such a result,
+    so accuracy is judged on the operands. An op whose results are indices or
+    booleans counts as a decision without this interface.
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // Constants with rules of their own
 //===----------------------------------------------------------------------===//

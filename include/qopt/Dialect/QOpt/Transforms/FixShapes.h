@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_QOPT_TRANSFORMS_FIXSHAPES_H
 #define QOPT_DIALECT_QOPT_TRANSFORMS_FIXSHAPES_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -10,6 +11,13 @@ namespace mlir::qopt {
 
 /// On an argument with dynamic extents, the shape that its file stores.
 inline constexpr StringLiteral kStoredShapeAttr = "qopt.stored_shape";
+
+/// Returns the public function whose signature has the given key. Without a key
+/// it is the first one.
+FailureOr<func::FuncOp> getMainFunction(ModuleOp module, StringRef key = "");
+
+/// Returns the key of the signature that `function` implements.
+StringRef getSignatureName(Operation *function);
 
 /// Does what `--qopt-fix-shapes` does. Each of `inputShapes` is
 /// `NAME=1x224x224x3`; the name may be left out for a model with one input.

@@ -1,4 +1,4 @@
-//===- Passes.td - Passes on the shapes of models ----------*- tablegen -*-===//
+//===- Passes.td - Passes on the inputs of models ----------*- tablegen -*-===//
 
 #ifndef QOPT_DIALECT_QOPT_TRANSFORMS_PASSES_TD
 #define QOPT_DIALECT_QOPT_TRANSFORMS_PASSES_TD
@@ -19,6 +19,20 @@ def FixShapesPass : Pass<"qopt-fix-shapes", "::mlir::ModuleOp"> {
   let options = [
     ListOption<"inputShapes", "input-shapes", "std::string",
                "Shapes of inputs, each as NAME=1x224x224x3">,
+  ];
+}
+
+def CloseFeedbackPass : Pass<"qopt-close-feedback", "::mlir::ModuleOp"> {
+  let summary = "Keep inside the model a state that its caller passes back";
+  let description = [{
+    Fixes the shapes. Each input of the main function that `feedback` names, or
+    that has the attribute `qopt.feedback`, becomes a variable that starts as
+    zeros, and is assigned the output at the end of each run.
+  }];
+  let options = [
+    ListOption<"pairs", "feedback", "std::string", "Pairs, each as OUTPUT=INPUT">,
+    Option<"keepOutputs", "keep-outputs", "bool", "false",
+           "Go on returning the outputs that are fed back">,
   ];
 }
 

@@ -1,0 +1,188 @@
+//===- Choose.cpp - The recipe that the judge prefers ---------------------===//
+
+// Fitting to samples usually helps, but has to show that it does. Plain min/max
+// is always measured beside it, and float is the last resort.
+
+#include "qopt/Accuracy/Improve.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Sixteen bits can spare one for values that calibration did not see.
+static constexpr double kWideHeadroom = 2;
+
+namespace {
+
+struct Plan {
+  Recipe recipe;
+  OwningOpRef<func::FuncOp> function;
+  Outcome outcome;
+  /// The most, in dB, that its margins can cost on the samples that were seen.
+  double margins = 0;
+};
+
+class Chooser {
+public:
+  Chooser(func::FuncOp function, Pipeline &pipeline, const Judge &judge,
+          const WideningGoal &wanted)
+      : function(function), calibrated(function.clone()), pipeline(pipeline),
+        scheme(pipeline.getScheme()), judge(judge), wanted(wanted) {}
+
+  FailureOr<Recipe> run();
+
+private:
+  void restore(func::FuncOp saved, Recipe recipe);
+  LogicalResult start(Recipe recipe, WideningGoal &goal);
+  FailureOr<Outcome> improve(const WideningGoal &goal, double &margins);
+  FailureOr<Outcome> measure() const;
+  FailureOr<Plan> create(Recipe recipe);
+  FailureOr<Plan> findBest();
+
+  bool meetsGoal(const Plan &plan, double margin = 0) const {
+    return !scheme.isProtective ||
+           plan.outcome.verdict.getDemanded().getWorstSqnr() >=
+               wanted.minSqnr + margin;
+  }
+
+  func::FuncOp function;
+  OwningOpRef<func::FuncOp> calibrated;
+  Pipeline &pipeline;
+  Scheme &scheme;
+  const Judge &judge;
+  const WideningGoal &wanted;
+  bool hasPlanned = false;
+};
+
+} // namespace
+
+/// Returns by how many dB `plan` is better than `other`, both in the worst
+/// field and on average.
+static double getAdvantage(const Plan &plan, const Plan &other) {
+  FieldErrors a = plan.outcome.verdict.getExpected();
+  FieldErrors b = other.outcome.verdict.getExpected();
+  return std::min(a.getWorstSqnr() - b.getWorstSqnr(),
+                  a.getMeanSqnr() - b.getMeanSqnr());
+}
+
+void Chooser::restore(func::FuncOp saved, Recipe recipe) {
+  OwningOpRef<func::FuncOp> copy = saved.clone();
+  function.getBody().takeBody(copy->getBody());
+  function->setAttrs(saved->getAttrDictionary());
+  scheme.wideHeadroom = recipe != Recipe::MinMax && !pipeline.hasGivenRanges()
+                            ? kWideHeadroom
+                            : 1;
+}
+
+/// Takes the calibrated function as far as no sample is needed.
+LogicalResult Chooser::start(Recipe recipe, WideningGoal &goal) {
+  restore(*calibrated, recipe);
+  if (recipe == Recipe::Cautious || recipe == Recipe::Fitted)
+    trimRanges(function, scheme);
+  for (Operation &op : function.getOps()) {
+    if (op.hasAttr(kPrecisionAttr))
+      goal.fixedOps.insert(&op);
+    else if (recipe == Recipe::Float && isa<QParamOpInterface>(op))
+      setPrecision(&op, Precision::Float32);
+  }
+  // Each recipe would repeat the warnings of the first.
+  ScopedDiagnosticHandler once(function.getContext(), [&](Diagnostic &note) {
+    return success(hasPlanned &&
+                   note.getSeverity() != DiagnosticSeverity::Error);
+  });
+  LogicalResult result = pipeline.plan();
+  hasPlanned = true;
+  return result;
+}
+
+FailureOr<Outcome> Chooser::improve(const WideningGoal &goal, double &margins) {
+  if ((goal.fitsRanges && failed(equalizeChannels(function, judge, scheme))) ||
+      (scheme.needsKernels && scheme.ioType == "float" &&
+       failed(widenBoundaries(function, judge, scheme, goal))))
+    return failure();
+  FailureOr<double> growth = 0.0;
+  if (wanted.fitsRanges)
+    growth = chooseRanges(function, judge, scheme,
+                          {.clips = goal.fitsRanges, .addsMargins = true});
+  if (failed(growth))
+    return failure();
+  margins = *growth;
+  if (scheme.isProtective || goal.errorRatio)
+    return widenLayers(function, judge, scheme, goal);
+  if (goal.recovers && failed(recoverWeights(function, judge, scheme)))
+    return failure();
+  return measure();
+}
+
+FailureOr<Outcome> Chooser::measure() const {
+  FailureOr<Verdict> verdict = judgePlan(function, judge, scheme);
+  if (failed(verdict))
+    return failure();
+  return Outcome{*verdict};
+}
+
+FailureOr<Plan> Chooser::create(Recipe recipe) {
+  WideningGoal goal = wanted;
+  goal.recovers = recipe == Recipe::Fitted;
+  goal.fitsRanges &= goal.recovers;
+  if (failed(start(recipe, goal)))
+    return failure();
+  double margins = 0;
+  FailureOr<Outcome> outcome =
+      recipe == Recipe::Cautious || recipe == Recipe::Fitted
+          ? improve(goal, margins)
+      : recipe == Recipe::MinMax && goal.errorRatio
+          ? widenLayers(function, judge, scheme, goal)
+          : measure();
+  if (failed(outcome))
+    return failure();
+  return Plan{recipe, function.clone(), std::move(*outcome), margins};
+}
+
+FailureOr<Plan> Chooser::findBest() {
+  // An error ratio alone asks for widening, and for nothing else.
+  if (!wanted.recovers)
+    return create(Recipe::MinMax);
+  bool canFit = judge.getBench().getSelection().fit.size() > 0;
+  FailureOr<Plan> best = create(canFit ? Recipe::Fitted : Recipe::Cautious);
+  if (failed(best) || wanted.errorRatio)
+    return best;
+  FailureOr<Plan> plain = create(Recipe::MinMax);
+  if (failed(plain))
+    return failure();
+
+  double doubt = judge.getDoubt();
+  bool isNeedlesslyWide = best->outcome.cost > 1 && meetsGoal(*plain, doubt);
+  if (canFit && (getAdvantage(*best, *plain) < doubt || isNeedlesslyWide)) {
+    FailureOr<Plan> cautious = create(Recipe::Cautious);
+    if (failed(cautious))
+      return failure();
+    bool isCheaper = cautious->outcome.cost < best->outcome.cost;
+    if (meetsGoal(*cautious) &&
+        (isCheaper ||
+         (cautious->outcome.cost == best->outcome.cost &&
+          getAdvantage(*best, *cautious) < doubt) ||
+         getAdvantage(*best, *plain) < -best->margins))
+      best = std::move(cautious);
+  }
+  // The samples set the ranges of min/max, so it is never seen to clip. It must
+  // win by more than the margins against that cost.
+  if (getAdvantage(*best, *plain) < -best->margins - 1 && meetsGoal(*plain))
+    return plain;
+  return best;
+}
+
+FailureOr<Recipe> Chooser::run() {
+  FailureOr<Plan> best = findBest();
+  if (succeeded(best) && !meetsGoal(*best) && !wanted.errorRatio)
+    best = create(Recipe::Float);
+  if (failed(best))
+    return failure();
+  restore(*best->function, best->recipe);
+  return best->recipe;
+}
+
+FailureOr<Recipe> qopt::choosePlan(func::FuncOp function, Pipeline &pipeline,
+                                   const Judge &judge,
+                                   const WideningGoal &wanted) {
+  return Chooser(function, pipeline, judge, wanted).run();
+}

@@ -1,0 +1,265 @@
+//===- Margins.cpp - Room for values that no sample had -------------------===//
+
+// The next sample passes the extreme of n others with a chance of 1 / (n + 1).
+// In a small tensor, clipping it costs more than all rounding does. The
+// samples' extremes are taken to fall off exponentially beyond a threshold, and
+// so is the harm of clipping, which is measured there. Each end of a range then
+// moves to where clipping and rounding together are expected to cost least.
+
+#include "Families.h"
+#include "Outliers.h"
+
+#include "qopt/Accuracy/Improve.h"
+#include "qopt/Quantizer/Transforms.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Harm is measured on a few samples, which may all have been harmless ones. It
+/// counts as at least this share of what a tensor of that size would expect.
+static constexpr double kLeastHarm = 0.1;
+/// A family's share of the rounding noise counts as at least this.
+static constexpr double kLeastRounding = 1e-3;
+
+namespace {
+
+/// One end of a family's range. The lower one is mirrored, so both grow upward.
+struct End {
+  double pick(Interval range) const {
+    return side == 0 ? -range.min : range.max;
+  }
+
+  const Family *family;
+  int side;
+  /// The elements of one sample, and what the end cannot pass or need not.
+  double size, limit;
+  bool isEqualized;
+  /// By how much it is to grow, and the noise of clipping that this saves.
+  double margin = 0, saving = 0;
+};
+
+/// How the samples' extremes fall off at one end.
+struct Tail {
+  /// With the end x beyond the threshold, the noise over that of rounding is
+  ///   harm exp(-x / excess) + (1 + x / width)^2.
+  double getMargin(double harm) const {
+    Interval range = end->family->range;
+    double best =
+        threshold + excess * (std::log(harm * range.width() / (2 * excess)));
+    return std::min(best, end->limit) - end->pick(range);
+  }
+
+  End *end;
+  /// The largest extremes pass the threshold by `excess` on average.
+  double threshold, excess;
+  /// The harm if one element of such a sample is clipped, and its error counts
+  /// like any other.
+  double plainHarm;
+};
+
+/// For each kind of sample, the range of each slot.
+using Extremes = std::map<size_t, std::vector<Interval>>;
+
+class Extender {
+public:
+  Extender(const Experiment &experiment, const Families &families);
+
+  FailureOr<double> run();
+
+private:
+  LogicalResult record(ArrayRef<PickedSample> samples, Extremes &kinds) const;
+  std::optional<Tail> fitTail(End &end, const Extremes &kinds) const;
+  LogicalResult makeRoomFor(const Population &population, const Extremes &kinds,
+                            function_ref<bool(const End &)> applies);
+  void extend(const End &end) const;
+
+  const Experiment &experiment;
+  const Stepper &stepper;
+  Workbench &bench;
+  const Families &families;
+  std::vector<End> ends;
+};
+
+} // namespace
+
+Extender::Extender(const Experiment &experiment, const Families &families)
+    : experiment(experiment), stepper(experiment.getStepper()),
+      bench(experiment.bench), families(families) {
+  DenseMap<Value, Interval> relevant =
+      findRelevantRanges(stepper.getFunction());
+  for (const Family &family : families.list) {
+    Interval possible = family.range, needed = family.range;
+    double size = 0;
+    bool isEqualized = false;
+    for (unsigned slot : family.members) {
+      Value value = stepper.getSlots()[slot].value;
+      Operation *op = value.getDefiningOp();
+      needed = needed.hull(relevant.lookup(value));
+      isEqualized |= op && op->hasAttr(kEqualizedAttr);
+      if (!llvm::is_contained(family.sites, slot))
+        continue;
+      size += static_cast<double>(stepper.getSize(slot));
+      possible =
+          possible.hull(op ? getResultBounds(op) : Interval::everything());
+    }
+    for (int side : {0, 1}) {
+      End end{&family, side, size, 0, isEqualized};
+      double present = end.pick(family.range);
+      end.limit = std::min(end.pick(possible.clampedTo(needed)),
+                           present + family.range.width());
+      if (end.limit > present)
+        ends.push_back(end);
+    }
+  }
+}
+
+LogicalResult Extender::record(ArrayRef<PickedSample> samples,
+                               Extremes &kinds) const {
+  std::vector<std::pair<Frame, std::vector<Interval>>> workers(
+      bench.getNumWorkers());
+  auto work = [&](unsigned worker, size_t position, const Sample &sample) {
+    auto &[frame, ranges] = workers[worker];
+    if (frame.tensors.empty())
+      frame = stepper.createFrame(Stepper::Storage::Live);
+    ranges.resize(stepper.getSlots().size());
+    bench.seek(stepper, frame, samples[position].number);
+    stepper.run(frame, sample, [&](unsigned slot) {
+      if (stepper.holdsFloats(slot))
+        ranges[slot] = findRange(stepper.getFloats(frame, slot));
+    });
+  };
+  auto commit = [&](unsigned worker, size_t position) {
+    std::vector<Interval> &kind = kinds[samples[position].kind];
+    kind.resize(stepper.getSlots().size());
+    for (auto [all, own] : llvm::zip_equal(kind, workers[worker].second))
+      all = all.hull(own);
+  };
+  return bench.forEachSample("adding margins", getNumbers(samples), work,
+                             commit);
+}
+
+/// Returns nothing for a bound at which the samples pile up.
+std::optional<Tail> Extender::fitTail(End &end, const Extremes &kinds) const {
+  std::vector<double> peaks;
+  for (ArrayRef<Interval> ranges : llvm::make_second_range(kinds)) {
+    Interval seen;
+    for (unsigned slot : end.family->sites)
+      seen = seen.hull(ranges[slot]);
+    if (!seen.empty())
+      peaks.push_back(std::min(end.pick(seen), end.limit));
+  }
+  llvm::erase_if(peaks, [](double peak) { return !std::isfinite(peak); });
+  if (peaks.empty())
+    return std::nullopt;
+  llvm::sort(peaks, std::greater());
+  double samples = peaks.size();
+  size_t count =
+      std::min<size_t>(std::clamp(samples * 0.2, 8.0, 24.0), peaks.size() - 1);
+  // Few samples may agree by chance.
+  double excess = std::abs(peaks.front()) / (4 * samples * samples);
+  for (double peak : ArrayRef(peaks).take_front(count))
+    excess += (peak - peaks[count]) / static_cast<double>(count);
+  if (excess == 0)
+    return std::nullopt;
+  double chance = (static_cast<double>(count) + 1) / (samples + 1);
+  double step = end.family->range.width() / 255;
+  return Tail{&end, peaks[count], excess,
+              2 * chance * excess * excess / end.size / (step * step / 12)};
+}
+
+LogicalResult Extender::makeRoomFor(const Population &population,
+                                    const Extremes &kinds,
+                                    function_ref<bool(const End &)> applies) {
+  double perKind = static_cast<double>(population.samples.size()) /
+                   std::max<size_t>(kinds.size(), 1);
+  std::vector<Tail> tails;
+  std::vector<Trial> trials;
+  for (End &end : ends) {
+    std::optional<Tail> tail =
+        applies(end) ? fitTail(end, kinds) : std::nullopt;
+    if (!tail)
+      continue;
+    tail->plainHarm *= population.share / perKind;
+    // Most ends of large tensors need no margin even if many elements clip.
+    if (tail->getMargin(tail->plainHarm * 4 * std::sqrt(end.size)) <= 0)
+      continue;
+    Rounding clamp;
+    clamp.bounds.*kEnds[end.side] =
+        end.side == 0 ? -tail->threshold : tail->threshold;
+    tails.push_back(*tail);
+    trials.push_back(end.family->createTrial(clamp));
+  }
+  auto errors = experiment.tryEach("adding margins", trials,
+                                   getNumbers(population.samples));
+  if (failed(errors))
+    return failure();
+  for (auto [tail, error] : llvm::zip_equal(tails, *errors)) {
+    End &end = *tail.end;
+    double rounding = std::max(end.family->rounding, kLeastRounding);
+    double harm =
+        std::max(population.share * families.weigh(error) / rounding,
+                 tail.plainHarm * (experiment.canClip() ? kLeastHarm : 1));
+    if (tail.getMargin(harm) <= end.margin)
+      continue;
+    end.margin = tail.getMargin(harm);
+    double beyond = std::max(end.pick(end.family->range) - tail.threshold, 0.0);
+    end.saving = end.family->rounding * harm * std::exp(-beyond / tail.excess);
+  }
+  return success();
+}
+
+void Extender::extend(const End &end) const {
+  double Interval::*bound = kEnds[end.side];
+  double whole = end.pick(end.family->range);
+  for (unsigned slot : end.family->members) {
+    Value value = stepper.getSlots()[slot].value;
+    Interval range = getRange(value), clip = getClip(value);
+    // An end that was clipped on purpose stays so.
+    bool movesClip = !clip.empty() && clip.*bound == range.*bound;
+    // A part of a join grows in proportion, since it may get a type of its own.
+    double own = end.pick(range.including(0));
+    own += end.margin * (whole > 0 ? own / whole : 1);
+    range.*bound = clip.*bound = end.side == 0 ? -own : own;
+    setRange(value, range);
+    if (movesClip)
+      setClip(value, clip);
+  }
+}
+
+FailureOr<double> Extender::run() {
+  // Equalized channels were scaled to fit the other samples, so only the
+  // held-out ones show their tails.
+  Population real{bench.pickHeldOut()};
+  std::vector<PickedSample> fit = bench.pickFit();
+  Extremes kinds, loudKinds;
+  if (failed(record(real.samples, kinds)) ||
+      failed(makeRoomFor(real, kinds,
+                         [](const End &end) { return end.isEqualized; })))
+    return failure();
+  llvm::append_range(real.samples, fit);
+  if (failed(record(fit, kinds)) ||
+      failed(makeRoomFor(real, kinds,
+                         [](const End &end) { return !end.isEqualized; })))
+    return failure();
+  FailureOr<Population> loud = imitateOutliers(bench, real.samples);
+  if (failed(loud) || failed(record(loud->samples, loudKinds)) ||
+      failed(makeRoomFor(*loud, loudKinds, [](const End &) { return true; })))
+    return failure();
+
+  double cost = 0, saving = 0;
+  for (const End &end : ends) {
+    if (end.margin == 0)
+      continue;
+    extend(end);
+    cost += end.family->rounding *
+            (std::pow(1 + end.margin / end.family->range.width(), 2) - 1);
+    saving += end.saving;
+  }
+  tieFeedbackRanges(stepper.getFunction());
+  return 10 * std::log10(1 + std::max(cost, saving));
+}
+
+FailureOr<double> qopt::addMargins(const Experiment &experiment,
+                                   const Families &families) {
+  return Extender(experiment, families).run();
+}

@@ -1,0 +1,36 @@
+//===- Standardize.h - Columns that each fill the range ---------*- C++ -*-===//
+
+#ifndef QOPT_LIB_ACCURACY_STANDARDIZE_H
+#define QOPT_LIB_ACCURACY_STANDARDIZE_H
+
+// One scale serves a tensor badly if its columns have offsets or unlike sizes:
+// a pressure of 1013 give or take 3, or an angle beside a distance. At the ends
+// of a model the cure is cheap. A last layer writes each column from -1 to 1,
+// and two float ops restore it; a first layer reads its input less the offsets.
+
+#include "Channels.h"
+#include "Experiment.h"
+
+namespace mlir::qopt {
+
+/// Has a layer round z in place of its input or result, x = z * scale + offset.
+struct Standardization {
+  /// Returns the one for the result or the input of a step, if that is a layer
+  /// for which it gives much finer steps.
+  static std::optional<Standardization>
+  find(const Stepper &stepper, const Stepper::Step &step, bool isOfResult,
+       ArrayRef<ChannelMoments> fit, ArrayRef<ChannelMoments> heldOut);
+
+  /// `target` is `layer`, or a copy of it.
+  void apply(WeightedOpInterface target) const;
+
+  Operation *layer;
+  WeightMatrix matrix;
+  /// For each channel. An input has no scales.
+  std::vector<float> offset, scale;
+  Interval range;
+};
+
+} // namespace mlir::qopt
+
+#endif // QOPT_LIB_ACCURACY_STANDARDIZE_H
