@@ -1,5 +1,6 @@
 # ruff: noqa: F821 (lit defines `config`)
 import os
+import sys
 
 import lit.formats
 
@@ -11,6 +12,8 @@ config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.qopt_binary_dir, "test")
 config.substitutions.append(("%examples", os.path.join(config.qopt_source_dir, "examples")))
 config.substitutions.append(("%plugin", os.path.join(config.qopt_binary_dir, "lib/QOptPlugin.so")))
+samples = os.path.join(config.test_source_root, "Accuracy", "Inputs", "samples.py")
+config.substitutions.append(("%samples", f'"{sys.executable}" "{samples}"'))
 for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
     config.environment[name] = os.environ.get(name, "")
 config.environment["PATH"] = os.pathsep.join(

@@ -17,7 +17,7 @@ struct Plan {
   Recipe recipe;
   OwningOpRef<func::FuncOp> function;
   Outcome outcome;
-  /// The most, in dB, that its margins can cost on the samples that were seen.
+  /// How many dB its margins may cost on the samples, and still be worth it.
   double margins = 0;
 };
 
@@ -166,7 +166,7 @@ FailureOr<Plan> Chooser::findBest() {
   }
   // The samples set the ranges of min/max, so it is never seen to clip. It must
   // win by more than the margins against that cost.
-  if (getAdvantage(*best, *plain) < -best->margins - 1 && meetsGoal(*plain))
+  if (getAdvantage(*best, *plain) < -best->margins - 0.5 && meetsGoal(*plain))
     return plain;
   return best;
 }

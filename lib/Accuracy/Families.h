@@ -39,7 +39,7 @@ inline constexpr double Interval::*kEnds[] = {&Interval::min, &Interval::max};
 
 LogicalResult clipRanges(const Experiment &experiment,
                          const Families &families);
-/// Returns the most that the margins can cost on the samples, in dB.
+/// Returns how many dB the margins may cost on the samples, and still pay.
 FailureOr<double> addMargins(const Experiment &experiment,
                              const Families &families);
 

@@ -18,6 +18,11 @@ using namespace mlir::qopt;
 /// Harm is measured on a few samples, which may all have been harmless ones. It
 /// counts as at least this share of what a tensor of that size would expect.
 static constexpr double kLeastHarm = 0.1;
+/// A margin that is too small costs more than one that is too large, and the
+/// tail is estimated from few samples. So each gets this many excesses more.
+static constexpr double kSlack = 0.5;
+/// The tail is the largest fifth of the samples' extremes, within these counts.
+static constexpr size_t kLeastTail = 8, kMostTail = 24;
 /// A family's share of the rounding noise counts as at least this.
 static constexpr double kLeastRounding = 1e-3;
 
@@ -45,7 +50,8 @@ struct Tail {
   double getMargin(double harm) const {
     Interval range = end->family->range;
     double best =
-        threshold + excess * (std::log(harm * range.width() / (2 * excess)));
+        threshold +
+        excess * (std::log(harm * range.width() / (2 * excess)) + kSlack);
     return std::min(best, end->limit) - end->pick(range);
   }
 
@@ -153,8 +159,8 @@ std::optional<Tail> Extender::fitTail(End &end, const Extremes &kinds) const {
     return std::nullopt;
   llvm::sort(peaks, std::greater());
   double samples = peaks.size();
-  size_t count =
-      std::min<size_t>(std::clamp(samples * 0.2, 8.0, 24.0), peaks.size() - 1);
+  size_t count = std::min(std::clamp(peaks.size() / 5, kLeastTail, kMostTail),
+                          peaks.size() - 1);
   // Few samples may agree by chance.
   double excess = std::abs(peaks.front()) / (4 * samples * samples);
   for (double peak : ArrayRef(peaks).take_front(count))
@@ -248,7 +254,9 @@ FailureOr<double> Extender::run() {
 
   double cost = 0, saving = 0;
   for (const End &end : ends) {
-    if (end.margin == 0)
+    // Less than half a step saves nothing, and would spoil the exact codes of
+    // pixels.
+    if (end.margin <= end.family->range.width() / 510)
       continue;
     extend(end);
     cost += end.family->rounding *
@@ -256,7 +264,9 @@ FailureOr<double> Extender::run() {
     saving += end.saving;
   }
   tieFeedbackRanges(stepper.getFunction());
-  return 10 * std::log10(1 + std::max(cost, saving));
+  // Rare large errors make up much of the saving, so it is trusted by half.
+  return 10 *
+         std::log10(std::max(1 + cost, std::sqrt((1 + cost) * (1 + saving))));
 }
 
 FailureOr<double> qopt::addMargins(const Experiment &experiment,

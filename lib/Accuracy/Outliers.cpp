@@ -25,6 +25,14 @@ static void forEachFloat(const Sample &sample, ArrayRef<Variation> inputs,
           visit(value, element.getMean(), variance);
 }
 
+/// Returns whether several elements reach the same greatest value, as pixels
+/// and flags do. Such an input cannot get louder.
+static bool saturates(const Variation &input) {
+  auto peaks =
+      llvm::map_range(input.elements, std::mem_fn(&Variation::Element::max));
+  return !peaks.empty() && llvm::count(peaks, *llvm::max_element(peaks)) > 1;
+}
+
 FailureOr<Population> qopt::imitateOutliers(Workbench &bench,
                                             ArrayRef<PickedSample> samples) {
   auto inputs = std::make_shared<std::vector<Variation>>();
@@ -46,8 +54,11 @@ FailureOr<Population> qopt::imitateOutliers(Workbench &bench,
   };
   std::vector<size_t> numbers = getNumbers(samples);
   if (failed(bench.forEachSample("", numbers, measure, nullptr,
-                                 /*isSerial=*/true)) ||
-      failed(bench.forEachSample("", numbers, weigh)))
+                                 /*isSerial=*/true)))
+    return failure();
+  if (llvm::any_of(*inputs, saturates))
+    return Population();
+  if (failed(bench.forEachSample("", numbers, weigh)))
     return failure();
 
   std::vector<double> sorted = loudness, loud;

@@ -89,7 +89,8 @@ def _take_samples(
     if _samples.is_path(samples):
         options[flag] = samples
         return {}
-    return _samples.collect(samples, model.inputs)
+    pairs = _spell({"feedback": options.get("feedback")})
+    return _samples.collect(samples, model.inputs, {pair.partition("=")[2] for _, pair in pairs})
 
 
 def _spell(options: Mapping[str, object]) -> Iterator[tuple[str, str]]:

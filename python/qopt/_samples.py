@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
@@ -68,24 +68,26 @@ def read_hdf5(
             yield list(map(from_bytes, arrays, inputs)) if is_raw else arrays
 
 
-def name_inputs(sample: Any, inputs: Sequence[Tensor]) -> Mapping[str, Any]:
+def name_inputs(sample: Any, forms: Sequence[Sequence[Tensor]]) -> Mapping[str, Any]:
+    """Names the arrays of a sample, which holds the inputs of one of `forms`."""
     if isinstance(sample, Mapping):
         return sample
     if isinstance(sample, tuple) and [type(part) for part in sample] == [str, dict]:
-        return name_inputs(sample[1], inputs)  # A signature's key, and its inputs.
-    if isinstance(sample, list | tuple) and len(sample) == len(inputs):
-        return {tensor.name: value for tensor, value in zip(inputs, sample, strict=True)}
-    if len(inputs) > 1:
-        raise Error([f"error: each sample must be a dict, or a list of {len(inputs)} arrays"])
-    return {inputs[0].name: sample}
+        return name_inputs(sample[1], forms)  # A signature's key, and its inputs.
+    for inputs in forms:
+        if isinstance(sample, list | tuple) and len(sample) == len(inputs):
+            return {tensor.name: value for tensor, value in zip(inputs, sample, strict=True)}
+    if len(forms[-1]) != 1:
+        raise Error([f"error: each sample must be a dict, or a list of {len(forms[-1])} arrays"])
+    return {forms[-1][0].name: sample}
 
 
-def stack(samples: Iterable[Any], inputs: Sequence[Tensor]) -> dict[str, NDArray[Any]]:
+def stack(samples: Iterable[Any], *forms: Sequence[Tensor]) -> dict[str, NDArray[Any]]:
     """Collects the samples in temporary files, since they may not fit in memory."""
     with ExitStack() as cleanup:
         files, layout, count = {}, None, 0
         for count, sample in enumerate(samples, 1):
-            arrays = {name: as_array(x) for name, x in name_inputs(sample, inputs).items()}
+            arrays = {name: as_array(x) for name, x in name_inputs(sample, forms).items()}
             found = {name: (x.dtype, x.shape) for name, x in arrays.items()}
             if any(x.dtype.hasobject or not x.size for x in arrays.values()):
                 raise Error([f"error: sample {count - 1} is not made of numbers"])
@@ -106,12 +108,18 @@ def stack(samples: Iterable[Any], inputs: Sequence[Tensor]) -> dict[str, NDArray
         }
 
 
-def collect(samples: Samples, inputs: Sequence[Tensor]) -> dict[str, NDArray[Any]]:
-    """Returns arrays by name, whose first axis counts the samples."""
+def collect(
+    samples: Samples, inputs: Sequence[Tensor], fed_back: Set[str]
+) -> dict[str, NDArray[Any]]:
+    """Returns arrays by name, whose first axis counts the samples.
+
+    The samples may leave out the inputs whose names are in `fed_back`.
+    """
+    needed = [x for x in inputs if fed_back.isdisjoint([x.name, *x.aliases])]
     if isinstance(samples, str | os.PathLike):
         return stack(read_hdf5(samples, inputs), inputs)
     if isinstance(samples, Mapping):
         return {name: as_array(value) for name, value in samples.items()}
     if hasattr(samples, "__array__"):
-        return {inputs[0].name if inputs else "": as_array(samples)}
-    return stack(samples() if callable(samples) else samples, inputs)
+        return {needed[0].name if needed else "": as_array(samples)}
+    return stack(samples() if callable(samples) else samples, inputs, needed)

@@ -31,7 +31,7 @@ func.func @infinite(%x: tensor<2xf32> {qopt.range = array<f64: 0.0, 0x7FF0000000
 // -----
 
 // expected-error @+1 {{the range of argument 0 must be an array<f64> of 2 bounds}}
-func.func @misspelled(%x: tensor<2xf32> {qopt.range = [0.0, 1.0]}) {
+func.func @one_bound(%x: tensor<2xf32> {qopt.range = array<f64: 1.0>}) {
   return
 }
 

@@ -98,7 +98,9 @@ def build_convolutional(random, source, path):
         weights = random.normal(0, np.sqrt(2 / 9 / x[1][3]), (channels, 3, 3, x[1][3]))
         weights *= np.exp(random.normal(0, 0.6, (channels, 1, 1, 1)))
         bias, fused = random.normal(0, 0.2, channels), "activation = #qopt.activation<relu6>"
-        x = model.op("conv_2d", f"conv{depth}", (*shape[:3], channels), x, weights, bias, attributes=fused)
+        x = model.op(
+            "conv_2d", f"conv{depth}", (*shape[:3], channels), x, weights, bias, attributes=fused
+        )
     x = model.op("mean", "pooled", (1, 16), x, model.constant([1, 2], np.int32))
     return model.save(path, add_layer(model, random, "y", x, 10, "none"))
 
@@ -206,7 +208,9 @@ def main():
 
     trials, faults = [], Counter()
     with ThreadPoolExecutor(2) as pool:
-        for trial in pool.map(run_in_new_folder, range(args.first_seed, args.first_seed + args.trials)):
+        for trial in pool.map(
+            run_in_new_folder, range(args.first_seed, args.first_seed + args.trials)
+        ):
             trials.append(trial)
             faults.update(trial.faults)
             if trial.faults or args.verbose:

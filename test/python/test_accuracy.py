@@ -78,7 +78,7 @@ def test_auto_widens_only_the_guilty_ops(fragile, tmp_path):
 
     config = tmp_path / "config.json"
     result, summary = quantize(path, samples, "--save-config", config, name="q.tflite")
-    assert "MACs: 100.0% int8" in summary and "more time" in summary
+    assert "MACs: 100.0% int8" in summary and "Ops not in int8: 2" in summary
     assert {x["name"] for x in json.loads(config.read_text())["layers"]} == {"raised", "lowered"}
     expected, actual = outputs_of(path, result, samples)
     theirs = interpret(result.read_bytes(), [samples["x"].astype(np.float32)])[0]
@@ -130,7 +130,7 @@ def test_best_beats_minmax_with_any_number_of_threads(tmp_path):
 def test_compare_agrees_with_numpy_and_finds_the_layer(fragile, tmp_path):
     path, samples = fragile
     result, summary = quantize(path, samples, "--scheme=int8", "--method=minmax")
-    assert re.search(r"most error:\n.* lowered\n", summary)
+    assert re.search(r"most error:\n.* raised\n.* lowered\n", summary)
     text = qopt("compare", path, result, "--data", tmp_path / "calib.npz", "--json")
     output, (x, y) = json.loads(text)["outputs"][0], outputs_of(path, result, samples)
     expected = {

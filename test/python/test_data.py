@@ -2,9 +2,12 @@
 
 import json
 
+import flatbuffers
 import numpy as np
 import pytest
 import tensorflow as tf
+from lite_graph import schema
+from model_files import pack, parse, translate
 from small_models import Model
 
 from tools import qopt, qopt_error
@@ -134,3 +137,69 @@ def test_text_saved_on_windows(encoding, tmp_path):
     for path in (tmp_path / file for file in ("model.mlir", "config.json", "statistics.json")):
         path.write_text(path.read_text(), encoding, newline="\r\n")
     assert qopt(*command, "--load-statistics=statistics.json", cwd=tmp_path) == expected
+
+
+def test_image_flags_apply_to_arrays(tmp_path):
+    model, data = copier(tmp_path, (1, 2, 2, 3)), tmp_path / "pixels.npy"
+    pixels = np.arange(24).reshape(2, 1, 2, 2, 3)
+    for dtype in (np.uint8, np.float32):
+        np.save(data, pixels.astype(dtype))
+        actual = read(model, data, "--image-mean=1,2,3", "--image-std=4")
+        np.testing.assert_array_equal(actual, (pixels - [1, 2, 3]) / 4)
+    flags = ["--input", data, "--image-size=2", "-o", tmp_path / "out.npy"]
+    assert "image-size" in qopt_error("run", model, *flags)
+
+
+def describe_normalization(mean, deviation):
+    """Returns TFLITE_METADATA that says how to normalize the first input."""
+    builder = flatbuffers.Builder()
+
+    def table(offsets, kind=0):
+        builder.StartObject(max(offsets) + 1)
+        for slot, offset in offsets.items():
+            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+        builder.PrependUint8Slot(0, kind, 0)
+        return builder.EndObject()
+
+    def listed(offset):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    vectors = [builder.CreateNumpyVector(np.float32([x])) for x in (mean, deviation)]
+    part = table({1: table(dict(enumerate(vectors)))}, kind=1)
+    for slot in (4, 2, 3):  # The units of a tensor, the inputs of a subgraph, the subgraphs.
+        part = table({slot: listed(part)})
+    builder.Finish(part, b"M001")
+    return np.frombuffer(builder.Output(), np.uint8)
+
+
+def test_pixels_are_normalized_as_the_metadata_says(tmp_path):
+    model = parse(
+        translate(tmp_path, copier(tmp_path, (1, 2, 2, 3)).read_text(), "--export-tflite")
+    )
+    entry, buffer = schema.MetadataT(), schema.BufferT()
+    entry.name, entry.buffer = "TFLITE_METADATA", len(model.buffers)
+    buffer.data = describe_normalization(128, 64)
+    model.metadata, model.buffers = [entry], [*model.buffers, buffer]
+    path = tmp_path / "model.tflite"
+    path.write_bytes(pack(model))
+
+    pixels = np.arange(0, 240, 20, np.uint8).reshape(1, 1, 2, 2, 3)
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos/a.png").write_bytes(tf.io.encode_png(pixels[0, 0]).numpy())
+    np.save(tmp_path / "pixels.npy", pixels)
+    np.save(tmp_path / "floats.npy", pixels.astype(np.float32))
+    for data in ("photos", "pixels.npy"):
+        np.testing.assert_array_equal(read(path, tmp_path / data), (pixels - 128.0) / 64)
+    np.testing.assert_array_equal(read(path, tmp_path / "photos", "--image-std=2"), pixels / 2)
+    np.testing.assert_array_equal(read(path, tmp_path / "floats.npy"), pixels)
+
+
+def test_dynamic_extents_come_from_the_samples(tmp_path):
+    model, x = copier(tmp_path, ("?", "?", 3)), np.random.default_rng(0).normal(0, 1, (8, 1, 5, 3))
+    np.save(tmp_path / "x.npy", x)
+    result = tmp_path / "q.mlir"
+    qopt("quantize", model, "--calib", tmp_path / "x.npy", "-o", result)
+    assert "tensor<?x?x3x!quant" in result.read_text()
+    np.testing.assert_allclose(read(result, tmp_path / "x.npy"), x, atol=0.05)

@@ -57,7 +57,8 @@ def test_result_is_that_of_the_command_line(quantized, tmp_path):
                          "-o", tmp_path / "cli.tflite")  # fmt: skip
     quantized.save(tmp_path / "python.tflite")
     assert (tmp_path / "python.tflite").read_bytes() == (tmp_path / "cli.tflite").read_bytes()
-    assert quantized.summary and printed.startswith(quantized.summary)
+    untimed, _ = quantized.summary.split("Time: ")
+    assert untimed and printed.startswith(untimed)
 
 
 @pytest.mark.parametrize("command", ["quantize", "compile", "compare"])
@@ -254,3 +255,13 @@ def test_another_allocator_is_preloaded(allocator, imports, tmp_path):
         qopt.compile(model).save(sys.argv[1] + "/pair.so")
         print(qopt.compile(qopt.load(sys.argv[1] + "/pair.tflite"))([2, 3], [4, 5])[1])"""
     assert run_script(script, tmp_path, LD_PRELOAD=allocator) == "[[ 8. 15.]]\n"
+
+
+def test_feedback():
+    model, options = qopt.load(PAIR.replace(b"?", b"1")), {"feedback": "output0=a"}
+    forms = [B, {"b": B}, list(B), [[x] for x in B], [{"b": x} for x in B]]
+    quantized = [qopt.quantize(model, form, method="minmax", **options) for form in forms]
+    assert len({str(each) for each in quantized}) == 1
+    run = qopt.compile(model, internal_state=True, **options)
+    before = np.cumsum(-B, 0) + B
+    np.testing.assert_allclose([run(x) for x in B], before * B, 1e-4, 1e-5)

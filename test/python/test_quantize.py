@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 from lite_graph import Graph, get_inputs, get_outputs, interpret, serialize
+from model_files import parse
 from recipes import RECIPES, add_case
 from small_models import Model, outputs_of, quantize, sqnr
 
@@ -152,3 +153,45 @@ def test_passes_in_a_pipe(tmp_path):
         interpret(path.read_bytes(), images)[0] for path in (CLASSIFIER, tmp_path / "q.tflite")
     )
     assert 20 < sqnr(expected, actual) < 60
+
+
+@pytest.mark.parametrize("flags", [[], ["--scheme=int8"], ["--scheme=int8", "--method=minmax"]])
+def test_a_mask_that_no_sample_used_still_masks(flags, tmp_path):
+    shape, model = (1, 8), Model(x=(1, 8), keep=(1, 8))
+    model.inputs["keep"] = ("%bool_keep", shape)
+    mask = model.op("select_v2", "mask", shape, model.inputs["keep"], [0], [-np.inf])
+    y = model.inputs["x"]
+    for name in ("first", "second"):
+        scores = model.dense(f"{name}/scores", y, np.eye(8) * 2)
+        y = model.op("softmax", name, shape, model.op("add", f"{name}/sum", shape, scores, mask))
+    path, x = model.save(tmp_path / "model.mlir", y), RANDOM.normal(0, 1, (64, *shape))
+    result, _ = quantize(path, {"x": x, "keep": np.ones(x.shape, bool)}, *flags)
+    padded = {"x": x, "keep": np.broadcast_to(np.arange(8) < 5, x.shape)}
+    expected, actual = outputs_of(path, result, padded)
+    assert np.abs(expected - actual).max() < 0.06 and not actual[..., 5:].any()
+
+
+def test_a_product_with_a_constant_matrix_is_a_layer(tmp_path):
+    model, matrix = Model(x=(2, 4, 16)), RANDOM.normal(0, 1, (16, 8))
+    # One scale for the whole matrix would erase its last column.
+    matrix[:, -1] /= 1000
+    y = model.op("batch_matmul", "y", (2, 4, 8), model.inputs["x"], matrix)
+    path, result = model.save(tmp_path / "model.mlir", y), tmp_path / "q.mlir"
+    qopt("quantize", path, "--weights-only=int8", "-o", result)
+    expected, actual = outputs_of(path, result, {"x": RANDOM.normal(0, 1, (8, 2, 4, 16))})
+    assert 35 < sqnr(expected[..., -1], actual[..., -1]) < 60
+
+
+def test_exported_weights_need_no_dequantize_per_channel(tmp_path):
+    """TFLite Micro would use the first scale for every channel."""
+    result, images = tmp_path / "q.tflite", [np.load(IMAGES)["image"][:20, None].astype(np.float32)]
+    qopt("quantize", CLASSIFIER, "--weights-only=int8", "-o", result)
+    tensors = parse(result.read_bytes()).subgraphs[0].tensors
+    scales = [x.quantization.scale for x in tensors if x.quantization]
+    assert {len(each) for each in scales if each is not None} == {1}
+    expected, actual = (interpret(path.read_bytes(), images)[0] for path in (CLASSIFIER, result))
+    assert 28 < sqnr(expected, actual) < 70
+
+
+def test_the_message_without_samples_names_the_flag(tmp_path):
+    assert "--calib" in qopt_error("quantize", CLASSIFIER, "-o", tmp_path / "q.tflite")

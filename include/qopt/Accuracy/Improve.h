@@ -47,7 +47,7 @@ LogicalResult equalizeChannels(func::FuncOp function, const Judge &judge,
 struct RangeSteps {
   bool clips = false, addsMargins = false;
 };
-/// Returns the most that the margins can cost on the samples, in dB.
+/// Returns how many dB the margins may cost on the samples, and still pay.
 FailureOr<double> chooseRanges(func::FuncOp function, const Judge &judge,
                                const Scheme &scheme, RangeSteps steps);
 

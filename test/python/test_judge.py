@@ -1,0 +1,167 @@
+"""What the default measures, and that its summary says what the user gets."""
+
+import re
+
+import numpy as np
+import pytest
+from small_models import Model, outputs_of, printed_sqnr, quantize, varying_sqnr
+
+from tools import qopt, run_model
+
+SAMPLES = np.random.default_rng(0).normal(0, 1, (1256, 1, 16)).astype(np.float32)
+CALIBRATION, UNSEEN = {"x": SAMPLES[:256]}, {"x": SAMPLES[256:]}
+
+
+def build_network(scales, bias=None):
+    """Returns a model of two layers, and its result, whose columns have these scales."""
+    random, model = np.random.default_rng(1), Model(x=(1, 16))
+    hidden = model.dense("hidden", model.inputs["x"], random.normal(0, 0.3, (32, 16)), "relu")
+    weights = random.normal(0, 0.3, (len(scales), 32)) * np.float32(scales)[:, None]
+    return model, model.dense("scores", hidden, weights, bias=bias)
+
+
+@pytest.mark.parametrize(
+    "scales, bias", [([3], [1013]), ([1000, 0.1, 1, 0.01], None), ([1, 1], [-500, 500])]
+)
+def test_each_column_keeps_what_varies_in_it(scales, bias, tmp_path):
+    model, y = build_network(scales, bias)
+    path = model.save(tmp_path / "model.mlir", y)
+    result, summary = quantize(path, CALIBRATION)
+    expected, actual = outputs_of(path, result, UNSEEN)
+    assert "MACs: 100.0% int8" in summary
+    assert min(varying_sqnr(expected[..., c], actual[..., c]) for c in range(len(scales))) > 20
+    assert printed_sqnr(summary) == pytest.approx(varying_sqnr(expected, actual), abs=2)
+
+
+def test_an_offset_does_not_flatter_minmax(tmp_path):
+    model, y = build_network([3], [1013])
+    path = model.save(tmp_path / "model.mlir", y)
+    result, summary = quantize(path, CALIBRATION, "--scheme=int8", "--method=minmax")
+    true = varying_sqnr(*outputs_of(path, result, UNSEEN))
+    assert true < 15 and printed_sqnr(summary) == pytest.approx(true, abs=2)
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--scheme=int8", "--method=minmax"]], ids=["best", "minmax"]
+)
+@pytest.mark.parametrize("decision", ["arg_max", "greater"])
+def test_a_decision_is_shown_as_agreement(decision, flags, tmp_path):
+    model, scores = build_network([1] * 4, [400] * 4)
+    if decision == "arg_max":
+        y = model.op(decision, "y", (1,), scores, model.constant(1, np.int32), dtype="int")
+    else:
+        y = model.op(decision, "y", (1, 4), scores, [400], dtype="bool")
+    path = model.save(tmp_path / "model.mlir", y)
+    result, summary = quantize(path, CALIBRATION, *flags)
+    true = np.mean(np.equal(*outputs_of(path, result, UNSEEN)))
+    printed = float(re.search(r"([\d.]+)%  y \(SQNR of the values that decide it", summary)[1])
+    assert true < 0.8 if flags else true > 0.97
+    assert printed / 100 == pytest.approx(true, abs=0.12 if flags else 0.03)
+
+
+def test_classes_that_never_fire_widen_nothing(tmp_path):
+    model, logits = build_network([1] * 20, [0] * 5 + [-12] * 15)
+    path = model.save(tmp_path / "model.mlir", model.op("softmax", "y", (1, 20), logits))
+    result, summary = quantize(path, CALIBRATION)
+    assert "MACs: 100.0% int8" in summary and "i16" not in result.read_text()
+    assert varying_sqnr(*outputs_of(path, result, UNSEEN)) > 20
+
+
+def test_order_and_repeats_do_not_matter(tmp_path):
+    model, y = build_network([1] * 12)
+    path, x = model.save(tmp_path / "model.mlir", y), SAMPLES[:100]
+    result, summary = quantize(path, {"x": x})
+    text = result.read_text()
+    assert "held out from fitting" in summary and "distinct" not in summary
+    for samples in (x[::-1], np.tile(x, (3, 1, 1))):
+        assert quantize(path, {"x": samples})[0].read_text() == text
+
+
+def test_few_samples_are_not_fitted_to(tmp_path):
+    model, y = build_network([1] * 12)
+    path = model.save(tmp_path / "model.mlir", y)
+    result, summary = quantize(path, {"x": np.tile(SAMPLES[:3], (70, 1, 1))})
+    assert "only 3 distinct samples" in summary
+    assert "to none of which anything was fitted" in summary
+    default = varying_sqnr(*outputs_of(path, result, UNSEEN))
+    plain, _ = quantize(path, {"x": SAMPLES[:3]}, "--method=minmax")
+    assert default > varying_sqnr(*outputs_of(path, plain, UNSEEN))
+
+
+def test_float_is_the_last_resort_and_is_said_first(tmp_path):
+    model, y = build_network([1] * 12)
+    path = model.save(tmp_path / "model.mlir", y)
+    result, summary = quantize(path, CALIBRATION, "--min-sqnr=120")
+    assert "in float" in summary.split("\n")[0]
+    assert varying_sqnr(*outputs_of(path, result, UNSEEN)) > 120
+
+
+def test_time_against_the_float_model(tmp_path):
+    model, y = build_network([1] * 12)
+    path = model.save(tmp_path / "model.mlir", y)
+    assert re.search(r"\nTime: [\d.]+ -> [\d.]+ us", quantize(path, CALIBRATION)[1])
+    assert "Time:" not in quantize(path, CALIBRATION, "--no-timing")[1]
+
+
+def test_macs_in_loops_and_other_signatures(tmp_path):
+    path = tmp_path / "model.mlir"
+    path.write_text("""
+      !row = tensor<1x16xf32>
+      !matrix = tensor<16x16xf32>
+      !count = tensor<i32>
+      func.func @other(%x: !row) -> !row attributes {qopt.signature = "other"} {
+        %w = qopt.constant dense<0.25> : !matrix
+        %0 = qopt.fully_connected %x, %w : (!row, !matrix) -> !row
+        return %0 : !row
+      }
+      func.func @main(%x: !row) -> !row attributes {qopt.signature = "serving_default"} {
+        %w = qopt.constant dense<0.0625> : !matrix
+        %zero = qopt.constant dense<0> : !count
+        %0 = qopt.fully_connected %x, %w : (!row, !matrix) -> !row
+        %1:2 = qopt.while %zero, %0 ({
+        ^bb0(%i: !count, %h: !row):
+          %end = qopt.constant dense<8> : !count
+          %more = qopt.less %i, %end : (!count, !count) -> tensor<i1>
+          qopt.yield %more : (tensor<i1>) -> ()
+        }, {
+        ^bb0(%i: !count, %h: !row):
+          %one = qopt.constant dense<1> : !count
+          %v = qopt.constant dense<0.0625> : !matrix
+          %next = qopt.add %i, %one : (!count, !count) -> !count
+          %new = qopt.fully_connected %h, %v : (!row, !matrix) -> !row
+          qopt.yield %next, %new : (!count, !row) -> ()
+        }) : (!count, !row) -> (!count, !row)
+        return %1#1 : !row
+      }""")
+    summary = quantize(path, CALIBRATION, "--no-timing")[1]
+    assert summary.startswith("90.0% of the work stays in float")
+    assert "MACs: 90.0% float32, 10.0% int8" in summary
+    # Of the two signatures, serving_default is the one that runs.
+    ones = np.ones((1, 1, 16), np.float32)
+    assert np.array_equal(*run_model(path, {"x": ones}).values(), ones)
+    assert np.array_equal(*run_model(path, {"x": ones}, "--signature=other").values(), 4 * ones)
+
+
+def test_long_names_are_shortened_but_stay_distinct(tmp_path):
+    random, model = np.random.default_rng(2), Model(x=(1, 16))
+    x = model.inputs["x"]
+    for number in range(3):
+        name = "__main__.M;" + "torch.nn.modules.Block;" * 25 + f"layer{number};"
+        x = model.dense(name, x, random.normal(0, 0.3, (16, 16)))
+    summary = quantize(model.save(tmp_path / "model.mlir", x), CALIBRATION)[1]
+    assert max(map(len, summary.split("\n"))) <= 110
+    assert all(re.search(rf"fully_connected .*layer{number}", summary) for number in range(3))
+
+
+def test_help_is_grouped():
+    assert re.search(r"\nImages:\n\n +--image-mean", qopt("quantize", "--help"))
+
+
+def test_pixels_keep_their_exact_codes(tmp_path):
+    random = np.random.default_rng(3)
+    pixels = np.clip(random.normal(60, 120, (200, 1, 16)).round(), 0, 255)
+    # One picture is unlike all others.
+    pixels[..., :4], pixels[0, :, :4] = 0, 255
+    model, y = build_network([1] * 12)
+    result, _ = quantize(model.save(tmp_path / "model.mlir", y), {"x": pixels}, "--scheme=int8")
+    assert "f32, 1.000000e+00:-128>" in result.read_text()
