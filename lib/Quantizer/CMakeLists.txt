@@ -16,4 +16,4 @@ add_qopt_library(QOptQuantizer
   Training.cpp
   Verify.cpp
   Weights.cpp
-  LINK_LIBS QOptDialect QOptNumerics QOptSupport QOptTosaToQOpt)
+  LINK_LIBS QOptDialect QOptNumerics QOptShapes QOptSupport QOptTosaToQOpt)

@@ -197,7 +197,9 @@ def test_pixels_are_normalized_as_the_metadata_says(tmp_path):
 
 
 def test_dynamic_extents_come_from_the_samples(tmp_path):
-    model, x = copier(tmp_path, ("?", "?", 3)), np.random.default_rng(0).normal(0, 1, (8, 1, 5, 3))
+    shape, x = ("?", "?", 3), np.random.default_rng(0).uniform(-2, 2, (64, 1, 5, 3))
+    model = Model(x=shape)
+    model = model.save(tmp_path / "m.mlir", model.op("mul", "y", shape, model.inputs["x"], [-1]))
     np.save(tmp_path / "x.npy", x)
     result = tmp_path / "q.mlir"
     qopt("quantize", model, "--calib", tmp_path / "x.npy", "-o", result)

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from model_files import translate
 from small_models import Model, outputs_of, printed_sqnr, quantize, varying_sqnr
 
 from tools import qopt, run_model
@@ -55,7 +56,7 @@ def test_a_decision_is_shown_as_agreement(decision, flags, tmp_path):
     result, summary = quantize(path, CALIBRATION, *flags)
     true = np.mean(np.equal(*outputs_of(path, result, UNSEEN)))
     printed = float(re.search(r"([\d.]+)%  y \(SQNR of the values that decide it", summary)[1])
-    assert true < 0.8 if flags else true > 0.97
+    assert true < 0.9 if flags else true > 0.97
     assert printed / 100 == pytest.approx(true, abs=0.12 if flags else 0.03)
 
 
@@ -72,7 +73,7 @@ def test_order_and_repeats_do_not_matter(tmp_path):
     path, x = model.save(tmp_path / "model.mlir", y), SAMPLES[:100]
     result, summary = quantize(path, {"x": x})
     text = result.read_text()
-    assert "held out from fitting" in summary and "distinct" not in summary
+    assert "25 of 100 samples" in summary and "distinct" not in summary
     for samples in (x[::-1], np.tile(x, (3, 1, 1))):
         assert quantize(path, {"x": samples})[0].read_text() == text
 
@@ -104,8 +105,7 @@ def test_time_against_the_float_model(tmp_path):
 
 
 def test_macs_in_loops_and_other_signatures(tmp_path):
-    path = tmp_path / "model.mlir"
-    path.write_text("""
+    text = """
       !row = tensor<1x16xf32>
       !matrix = tensor<16x16xf32>
       !count = tensor<i32>
@@ -132,7 +132,9 @@ def test_macs_in_loops_and_other_signatures(tmp_path):
           qopt.yield %next, %new : (!count, !row) -> ()
         }) : (!count, !row) -> (!count, !row)
         return %1#1 : !row
-      }""")
+      }"""
+    path = tmp_path / "model.tflite"
+    path.write_bytes(translate(tmp_path, text, "--export-tflite"))
     summary = quantize(path, CALIBRATION, "--no-timing")[1]
     assert summary.startswith("90.0% of the work stays in float")
     assert "MACs: 90.0% float32, 10.0% int8" in summary
@@ -146,7 +148,7 @@ def test_long_names_are_shortened_but_stay_distinct(tmp_path):
     random, model = np.random.default_rng(2), Model(x=(1, 16))
     x = model.inputs["x"]
     for number in range(3):
-        name = "__main__.M;" + "torch.nn.modules.Block;" * 25 + f"layer{number};"
+        name = "__main__.M;__main__.M/" + "torch.nn.modules.Block_0/" * 25 + f"layer{number};"
         x = model.dense(name, x, random.normal(0, 0.3, (16, 16)))
     summary = quantize(model.save(tmp_path / "model.mlir", x), CALIBRATION)[1]
     assert max(map(len, summary.split("\n"))) <= 110

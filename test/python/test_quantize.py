@@ -159,7 +159,7 @@ def test_passes_in_a_pipe(tmp_path):
 def test_a_mask_that_no_sample_used_still_masks(flags, tmp_path):
     shape, model = (1, 8), Model(x=(1, 8), keep=(1, 8))
     model.inputs["keep"] = ("%bool_keep", shape)
-    mask = model.op("select_v2", "mask", shape, model.inputs["keep"], [0], [-np.inf])
+    mask = model.op("select", "mask", shape, model.inputs["keep"], [0], [-np.inf])
     y = model.inputs["x"]
     for name in ("first", "second"):
         scores = model.dense(f"{name}/scores", y, np.eye(8) * 2)
