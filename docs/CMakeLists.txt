@@ -22,7 +22,7 @@ foreach(dialect QOpt QInt Kernel)
   qopt_add_reference(${name}-ops "-gen-dialect-doc;-dialect=${name}" ${sources})
 endforeach()
 
-foreach(page OpInterfaces QuantInterfaces)
+foreach(page AccuracyInterfaces OpInterfaces QuantInterfaces)
   qopt_add_reference(${page} -gen-op-interface-docs ${include}/Dialect/QOpt/IR/${page}.td)
 endforeach()
 

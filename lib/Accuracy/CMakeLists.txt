@@ -17,6 +17,8 @@ add_qopt_library(QOptAccuracy
   Fields.cpp
   Judge.cpp
   LayerFit.cpp
+  Loops.cpp
+  Lstm.cpp
   Margins.cpp
   Metrics.cpp
   Outliers.cpp
@@ -26,6 +28,7 @@ add_qopt_library(QOptAccuracy
   Probes.cpp
   Readout.cpp
   Recover.cpp
+  Recurrent.cpp
   Standardize.cpp
   Trim.cpp
   Widen.cpp

@@ -2,9 +2,6 @@
 
 #include "Channels.h"
 
-#include "qopt/Dialect/QOpt/IR/MathOps.h"
-#include "qopt/Dialect/QOpt/IR/MovementOps.h"
-#include "qopt/Dialect/QOpt/IR/NNOps.h"
 #include "qopt/Quantizer/Annotations.h"
 
 using namespace mlir;
@@ -21,7 +18,7 @@ std::optional<WeightMatrix> WeightMatrix::get(Operation *op, int64_t channels) {
   if (size == 0 || channels == 0)
     return std::nullopt;
   // A fully connected layer may read several rows of its input as one.
-  if (isa<FullyConnectedOp>(op))
+  if (!isa<WindowOpInterface>(op))
     return read % channels == 0
                ? std::optional(WeightMatrix{rows, read, 1, channels, false})
                : std::nullopt;
@@ -39,6 +36,11 @@ std::optional<WeightMatrix> qopt::getWeightMatrix(const Stepper &stepper,
       static_cast<int>(step.operandNumbers[0]) != layer.getWeightLayout().input)
     return std::nullopt;
   return WeightMatrix::get(step.op, shape.back());
+}
+
+static ChannelFlow getFlow(Operation *op) {
+  auto flowing = dyn_cast<ChannelFlowOpInterface>(op);
+  return flowing ? flowing.getChannelFlow() : ChannelFlow{ChannelFlow::Blocked};
 }
 
 ChannelGraph::ChannelGraph(const Stepper &stepper, const Readout &readout)
@@ -61,7 +63,8 @@ ChannelGraph::ChannelGraph(const Stepper &stepper, const Readout &readout)
   // Which factor of a product carries the gain depends on what the rest fixes.
   for (bool isProduct : {false, true})
     for (const Stepper::Step &step : stepper.getSteps())
-      if (isa<MulOp>(step.op) == isProduct && !connect(step))
+      if ((getFlow(step.op).kind == ChannelFlow::Any) == isProduct &&
+          !connect(step))
         for (unsigned slot :
              llvm::concat<const unsigned>(step.inputs, step.outputs))
           fix(slot);
@@ -130,18 +133,26 @@ bool ChannelGraph::connectProduct(const Stepper::Step &step) {
   return false;
 }
 
+bool ChannelGraph::connectJoin(const Stepper::Step &step) {
+  if (step.inputs.size() != step.op->getNumOperands())
+    return false;
+  int64_t offset = 0;
+  for (unsigned slot : step.inputs) {
+    link(slot, step.outputs[0], offset);
+    offset += getNumChannels(slot);
+  }
+  return true;
+}
+
 /// Returns false unless the step commutes with gains, or can absorb them.
 bool ChannelGraph::connect(const Stepper::Step &step) {
   Operation *op = step.op;
-  // A clamp is no obstacle, since no channel is scaled beyond its tensor's
-  // range.
   if (step.outputs.size() != 1 || step.inputs.empty() ||
       getFusedKindOf(op) == FusedKind::Tanh ||
       llvm::any_of(llvm::concat<const unsigned>(step.inputs, step.outputs),
                    [&](unsigned slot) { return getNumChannels(slot) == 0; }))
     return false;
   unsigned input = step.inputs[0], result = step.outputs[0];
-  int64_t rank = stepper.getSlots()[input].spec.shape.size();
 
   if (auto layer = dyn_cast<WeightedOpInterface>(op)) {
     if (!getWeightMatrix(stepper, step) ||
@@ -152,41 +163,23 @@ bool ChannelGraph::connect(const Stepper::Step &step) {
       constants.emplace_back(bias, result);
     return true;
   }
-  if (isa<AddOp, SubOp>(op))
+  switch (ChannelFlow flow = getFlow(op); flow.kind) {
+  case ChannelFlow::Blocked:
+    return false;
+  case ChannelFlow::All:
     return connectSum(step);
-  if (isa<MulOp>(op))
+  case ChannelFlow::Any:
     return connectProduct(step);
-  if (auto join = dyn_cast<ConcatenationOp>(op)) {
-    if (step.inputs.size() != op->getNumOperands())
+  case ChannelFlow::Joined:
+    return connectJoin(step);
+  case ChannelFlow::First:
+    if (step.inputs.size() != 1 || step.operandNumbers[0] != 0 ||
+        getNumChannels(result) != getNumChannels(input) + flow.added)
       return false;
-    int64_t offset = 0;
-    for (unsigned slot : step.inputs) {
-      link(slot, result, offset);
-      if (normalizeAxis(join.getAxis(), rank) == rank - 1)
-        offset += getNumChannels(slot);
-    }
+    link(input, result, flow.offset);
     return true;
   }
-  if (step.inputs.size() != 1 || step.operandNumbers[0] != 0)
-    return false;
-  if (auto pad = dyn_cast<PadOp>(op)) {
-    std::optional<Extents> cells = getConstantInts(pad.getPaddings());
-    if (cells)
-      link(input, result, (*cells)[2 * (rank - 1)]);
-    return cells.has_value();
-  }
-
-  bool keepsChannels =
-      isa<AveragePool2DOp, ExpandDimsOp, LeakyReluOp, MaxPool2DOp, PReluOp,
-          Relu6Op, ReluOp, ReshapeOp, ResizeBilinearOp, ResizeNearestNeighborOp,
-          SqueezeOp, SpaceToBatchNdOp, BatchToSpaceNdOp>(op) ||
-      (isa<MeanOp, ReduceMaxOp, SumOp>(op) && getConstant(op->getOperand(1)) &&
-       !llvm::is_contained(getNormalizedAxes(op->getOperand(1), rank),
-                           rank - 1));
-  if (!keepsChannels || getNumChannels(input) != getNumChannels(result))
-    return false;
-  link(input, result);
-  return true;
+  llvm_unreachable("unknown flow");
 }
 
 void ChannelGraph::scale(ArrayRef<float> gains) const {

@@ -62,6 +62,7 @@ private:
   bool connect(const Stepper::Step &step);
   bool connectSum(const Stepper::Step &step);
   bool connectProduct(const Stepper::Step &step);
+  bool connectJoin(const Stepper::Step &step);
   bool isChannelConstant(Value value, unsigned slot) const;
 
   const Stepper &stepper;

@@ -96,7 +96,7 @@ LogicalResult Chooser::start(Recipe recipe, WideningGoal &goal) {
 
 FailureOr<Outcome> Chooser::improve(const WideningGoal &goal, double &margins) {
   if ((goal.fitsRanges && failed(equalizeChannels(function, judge, scheme))) ||
-      (scheme.needsKernels && scheme.ioType == "float" &&
+      (scheme.runtime && scheme.ioType == "float" &&
        failed(widenBoundaries(function, judge, scheme, goal))))
     return failure();
   FailureOr<double> growth = 0.0;
@@ -173,7 +173,8 @@ FailureOr<Plan> Chooser::findBest() {
 
 FailureOr<Recipe> Chooser::run() {
   FailureOr<Plan> best = findBest();
-  if (succeeded(best) && !meetsGoal(*best) && !wanted.errorRatio)
+  if (succeeded(best) && !meetsGoal(*best) && !wanted.errorRatio &&
+      scheme.allowsFloats())
     best = create(Recipe::Float);
   if (failed(best))
     return failure();

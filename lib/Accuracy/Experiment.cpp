@@ -4,7 +4,6 @@
 
 #include "qopt/Accuracy/Improve.h"
 #include "qopt/Dialect/QOpt/IR/MathOps.h"
-#include "qopt/Dialect/QOpt/IR/NNOps.h"
 #include "qopt/Quantizer/Pipeline.h"
 #include "qopt/Quantizer/Transforms.h"
 
@@ -297,7 +296,7 @@ QType Experiment::getSiteType(unsigned slot) const {
   QType own = getPlannedType(value);
   Operation *producer = value.getDefiningOp();
   if (isNarrow(own) && (getTie(producer, scheme) == Tie::None ||
-                        isa<AveragePool2DOp, ResizeBilinearOp>(producer)))
+                        isa<AveragingOpInterface>(producer)))
     return own;
   QType coarsest;
   for (OpOperand &use : value.getUses())

@@ -46,7 +46,8 @@ struct MainPass : Generated {
       (void)emitFailure(module.getLoc(), rules.takeError());
       return this->signalPassFailure();
     }
-    if (failed(convertTosaToQOpt(module)))
+    if (failed(convertTosaToQOpt(module)) ||
+        failed(decomposeForeignOps(module)))
       return this->signalPassFailure();
     FailureOr<FuncOp> main = getMainFunction(module);
     if (failed(main) ||

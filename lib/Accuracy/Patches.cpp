@@ -2,9 +2,7 @@
 
 #include "Patches.h"
 
-#include "qopt/Dialect/QOpt/IR/NNOps.h"
-
-#include "llvm/ADT/TypeSwitch.h"
+#include "qopt/Dialect/QOpt/IR/QOpt.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -12,9 +10,16 @@ using namespace mlir::qopt;
 std::optional<PatchReader> PatchReader::get(const Stepper &stepper,
                                             const Stepper::Step &step) {
   std::optional<WeightMatrix> matrix = getWeightMatrix(stepper, step);
-  if (auto dense = dyn_cast<FullyConnectedOp>(step.op);
-      dense && llvm::equal(step.operandNumbers, ArrayRef(0u)))
-    matrix = WeightMatrix::get(dense, getShape(dense.getWeights()).back());
+  auto layer = dyn_cast<WeightedOpInterface>(step.op);
+  auto sliding = dyn_cast<WindowOpInterface>(step.op);
+  // A dense layer reads rows of its weights' width, whatever the input's shape.
+  if (layer && !sliding &&
+      llvm::equal(step.operandNumbers,
+                  ArrayRef(layer.getInputOperand().getOperandNumber())))
+    matrix = WeightMatrix::get(
+        layer,
+        getShape(
+            layer.getWeightOperand().get())[layer.getWeightLayout().inputAxis]);
   if (!matrix)
     return std::nullopt;
   ArrayRef<int64_t> input = stepper.getSlots()[step.inputs[0]].spec.shape;
@@ -22,30 +27,21 @@ std::optional<PatchReader> PatchReader::get(const Stepper &stepper,
   PatchReader reader;
   reader.matrix = *matrix;
   reader.positions = countElements(result.drop_back());
+  if (!sliding)
+    return reader;
 
-  auto setWindow = [&](auto op, ArrayRef<int64_t> dilations) {
-    for (auto [i, axis] : {std::pair(1, &reader.height), {2, &reader.width}}) {
-      WindowAxis window{op.getPadding(), getShape(op.getWeights())[i],
-                        op.getStrides()[i - 1], dilations[i - 1]};
-      *axis = {
-          input[i],
-          result[i],
-          window.size,
-          window.stride,
-          window.dilation,
-          window.getPaddingBefore(reader.isTransposed ? result[i] : input[i])};
-    }
-    return std::optional(reader);
-  };
-  return TypeSwitch<Operation *, std::optional<PatchReader>>(step.op)
-      .Case([&](FullyConnectedOp) { return reader; })
-      .Case<Conv2DOp, DepthwiseConv2DOp>(
-          [&](auto op) { return setWindow(op, op.getDilations()); })
-      .Case([&](TransposeConvOp op) {
-        reader.isTransposed = true;
-        return setWindow(op, {1, 1});
-      })
-      .Default(std::nullopt);
+  reader.isTransposed = sliding.isTransposed();
+  for (auto [i, axis] : {std::pair(1, &reader.height), {2, &reader.width}}) {
+    WindowAxis window = sliding.getWindowAxis(i - 1);
+    *axis = {
+        input[i],
+        result[i],
+        window.size,
+        window.stride,
+        window.dilation,
+        window.getPaddingBefore(reader.isTransposed ? result[i] : input[i])};
+  }
+  return reader;
 }
 
 int64_t PatchReader::locate(const Axis &axis, int64_t position,

@@ -10,7 +10,7 @@ namespace mlir::qopt {
 /// Copies what a layer reads for one position of its result.
 class PatchReader {
 public:
-  /// Returns nothing for a layer whose geometry is unknown.
+  /// Returns nothing unless the step is a layer with constant weights.
   static std::optional<PatchReader> get(const Stepper &stepper,
                                         const Stepper::Step &step);
 

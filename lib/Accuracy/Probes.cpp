@@ -1,8 +1,6 @@
 //===- Probes.cpp - What the samples do not show --------------------------===//
 
 #include "qopt/Accuracy/Improve.h"
-#include "qopt/Dialect/QOpt/IR/MathOps.h"
-#include "qopt/Dialect/QOpt/IR/NNOps.h"
 #include "qopt/Quantizer/Transforms.h"
 #include "qopt/Support/Sort.h"
 
@@ -42,9 +40,7 @@ void qopt::addProbes(func::FuncOp function, Workbench &bench,
       {1, 0x1p-18}, {0x1p-18, 1}, {0x1p-9, 0x1p-14}, {0, 0}};
   // Eight bits cannot span both the faint and the usual.
   if (scheme.isProtective && llvm::any_of(function.getArguments(), isReal) &&
-      llvm::any_of(function.getOps(),
-                   llvm::IsaPred<InstanceNormOp, L2NormalizationOp, LogOp,
-                                 RmsNormOp, RsqrtOp>))
+      !function.getOps<MagnifyingOpInterface>().empty())
     for (auto [first, last] : kGains)
       bench.addProbes([=](Sample &sample) { fade(sample, first, last); });
   if (!llvm::all_of(function.getArguments(), isReal) &&

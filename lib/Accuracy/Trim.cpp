@@ -8,10 +8,6 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
-/// Beyond these, not even a 16-bit result changes.
-static constexpr Interval kLogisticDomain{-11.1, 11.1};
-static constexpr Interval kTanhDomain{-5.9, 5.9};
-
 /// A mean may choose its own scale, where an average pool keeps its input's and
 /// so spends its codes on a range that averages never reach.
 static void replaceGlobalPool(AveragePool2DOp pool) {
@@ -31,22 +27,9 @@ static void replaceGlobalPool(AveragePool2DOp pool) {
   pool.erase();
 }
 
-/// Returns the values of its operand that a softmax tells apart.
-static Interval getDomain(SoftmaxOp softmax) {
-  auto peak = softmax->getAttrOfType<FloatAttr>(kLowestPeakAttr);
-  int64_t width = getShape(softmax).empty() ? 1 : getShape(softmax).back();
-  if (!peak || !(softmax.getBeta() > 0))
-    return Interval::everything();
-  // All logits this far below the peak together get less than half a code.
-  double depth =
-      std::log(512.0 * (ShapedType::isDynamic(width) ? 4096 : width));
-  return {peak.getValueAsDouble() - depth / softmax.getBeta(),
-          Interval::kInfinity};
-}
-
 /// Returns whether clamping the operands of `op` clamps its results alike.
 static bool commutesWithClamps(Operation *op) {
-  return isPropagating(op) && !isa<AveragePool2DOp, ResizeBilinearOp>(op);
+  return isPropagating(op) && !isa<AveragingOpInterface>(op);
 }
 
 /// Makes the range of `value` reach down to `floor`, and likewise those of the
@@ -114,12 +97,8 @@ static bool liftMask(OpOperand &mask, const DenseMap<Value, Interval> &relevant,
 DenseMap<Value, Interval> qopt::findRelevantRanges(func::FuncOp function) {
   DenseMap<Value, Interval> relevant;
   auto getDomainOf = [&](Operation *user) {
-    if (auto softmax = dyn_cast<SoftmaxOp>(user))
-      return getDomain(softmax);
-    if (isa<LogisticOp, TanhOp>(user))
-      return isa<TanhOp>(user) ? kTanhDomain : kLogisticDomain;
-    if (isa<HardSwishOp>(user))
-      return Interval{-3, Interval::kInfinity};
+    if (auto saturating = dyn_cast<RelevantDomainOpInterface>(user))
+      return saturating.getRelevantDomain();
     if (auto activation = dyn_cast<ActivationOpInterface>(user))
       return getBounds(activation.getActivationKind());
     Interval domain =

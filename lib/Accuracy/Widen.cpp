@@ -9,7 +9,6 @@
 #include "Experiment.h"
 
 #include "qopt/Accuracy/Improve.h"
-#include "qopt/Dialect/QOpt/IR/MathOps.h"
 #include "qopt/Quantizer/Pipeline.h"
 #include "qopt/Quantizer/Transforms.h"
 
@@ -114,10 +113,11 @@ Precision Widener::widen(size_t step, Precision present,
   Operation *op = stepper.getSteps()[step].op;
   if (getRank(present) >= getRank(wanted) || goal.fixedOps.contains(op))
     return present;
-  // Their int16 kernels interpolate in a table, which fails near the pole.
-  if (isa<LogOp, RsqrtOp>(op))
-    return Precision::Float32;
-  return supportsPrecision(op, wanted, scheme) ? wanted : Precision::Float32;
+  Precision widest = scheme.allowsFloats() ? Precision::Float32 : present;
+  if (auto magnifying = dyn_cast<MagnifyingOpInterface>(op);
+      magnifying && magnifying.hasPole())
+    return widest;
+  return supportsPrecision(op, wanted, scheme) ? wanted : widest;
 }
 
 Widener::Precisions Widener::follow(ArrayRef<Move> moves) const {
@@ -281,7 +281,7 @@ LogicalResult Widener::findSources(const FieldErrors &overall) {
 
 std::vector<Move> Widener::orderMoves() const {
   SmallVector<Precision> levels{Precision::Int16};
-  if (!goal.errorRatio)
+  if (!goal.errorRatio && scheme.allowsFloats())
     levels.push_back(Precision::Float32);
   // Even a cheap change brings conversions, and a model harder to read.
   double overhead = getCost(start) / static_cast<double>(20 * start.size());

@@ -7,6 +7,7 @@ add_qopt_library(QOptDriver
   NamedOptions.cpp
   OptionReader.cpp
   Quantize.cpp
+  QuantizePass.cpp
   Run.cpp
   Summary.cpp
 

@@ -9,6 +9,7 @@
 #include "qopt/Driver/Driver.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -148,8 +149,8 @@ struct SampleRequest : SampleOpener {
     reader.startGroup("Samples");
     reader.read({name, "data",
                  "The samples: .npz, .npy, or a folder or a list of images or "
-                 "raw files"},
-                path);
+                 "raw files; KEY=DATA for those of one signature"},
+                paths);
     reader.read(
         {"threads", "count", "Samples to run at once (default: all cores)"},
         work.threads);
@@ -162,10 +163,43 @@ struct SampleRequest : SampleOpener {
                 usage.signature);
   }
 
+  /// Sets `path` to the samples of the main signature, and returns the others'.
+  FailureOr<std::map<std::string, SampleOpener>> assignPaths(ModuleOp model);
+
+  std::vector<std::string> paths;
   WorkOptions work;
   Usage usage;
 };
 } // namespace
+
+FailureOr<std::map<std::string, SampleOpener>>
+SampleRequest::assignPaths(ModuleOp model) {
+  FailureOr<func::FuncOp> main = getMainFunction(model, usage.signature);
+  if (failed(main))
+    return failure();
+  std::map<std::string, SampleOpener> others;
+  for (StringRef entry : paths) {
+    // A path may hold an equals sign too.
+    auto [key, rest] = entry.split('=');
+    if (rest.empty() || llvm::sys::fs::exists(entry) ||
+        llvm::none_of(model.getOps<func::FuncOp>(), [&](func::FuncOp each) {
+          return getSignatureName(each) == key;
+        }))
+      path = entry;
+    else if (key == getSignatureName(*main))
+      path = rest;
+    else
+      others.insert_or_assign(key.str(), SampleOpener(*this))
+          .first->second.path = rest;
+  }
+  // With no samples for the default signature, another becomes the main one.
+  if (path.empty() && usage.signature.empty() && !others.empty()) {
+    auto first = others.extract(others.begin());
+    usage.signature = first.key();
+    path = first.mapped().path;
+  }
+  return others;
+}
 
 std::vector<OptionSpec> qopt::listImageOptions() {
   return list([](OptionReader &reader) { return SampleOpener(reader); });
@@ -214,9 +248,9 @@ struct QuantizeRequest {
   }
 
   bool asksToQuantize() const {
-    return hasScheme || !samples.path.empty() || !options.weightsOnly.empty() ||
-           !options.ranges.empty() || options.staticRanges ||
-           !options.calibration.loadPaths.empty();
+    return hasScheme || !samples.paths.empty() ||
+           !options.weightsOnly.empty() || !options.ranges.empty() ||
+           options.staticRanges || !options.calibration.loadPaths.empty();
   }
   bool asksToEdit() const {
     return !edits.requantize.empty() || !edits.forcedQParams.empty() ||
@@ -245,6 +279,9 @@ void QuantizeRequest::readTypes(OptionReader &reader) {
                            "auto (default), int8, int16x8, uint8, one-uint8, "
                            "one-int16, armnn-u8, armnn-s8 or armnn-s16"},
                           options.scheme);
+  reader.read({"runtime", "name",
+               "Who will run the result: litert, qopt, micro or ethos-u"},
+              options.runtime);
   reader.read({"method", "name",
                "best (recover accuracy) or minmax; the scheme's by default"},
               options.method);
@@ -374,9 +411,13 @@ FailureOr<QuantizeResult> qopt::quantizeWithOptions(ModuleOp model,
                                                     PendingFiles *files) {
   OptionReader reader(named);
   QuantizeRequest request(reader);
-  if (failed(reader.finish(model.getContext())) ||
-      failed(request.assignIOTypes(model)))
+  if (failed(reader.finish(model.getContext())))
     return failure();
+  auto others = request.samples.assignPaths(model);
+  if (failed(others) || failed(request.assignIOTypes(model)))
+    return failure();
+  for (auto &[key, opener] : *others)
+    request.options.otherSamples.emplace(key, opener);
   request.options.work = request.samples.work;
   request.options.work.progress = std::move(progress);
   request.options.usage = request.samples.usage;
@@ -441,7 +482,8 @@ qopt::compareWithOptions(ModuleOp reference, ModuleOp actual, OpenSamples open,
   MLIRContext *context = reference.getContext();
   OptionReader reader(named);
   CompareRequest request(reader);
-  if (failed(reader.finish(context)))
+  if (failed(reader.finish(context)) ||
+      failed(request.samples.assignPaths(reference)))
     return failure();
   if (!(open = request.samples.orElse(open)))
     return report(context, "a comparison needs samples; name them with 'data'");

@@ -19,10 +19,17 @@ public:
   /// Sets the `OptionSpec::group` of the options that are read next.
   void startGroup(StringRef name) { group = name; }
 
-  /// Returns whether the option was given. A vector takes each occurrence.
+  /// Returns whether the option was given.
   template <typename T>
-  bool read(const OptionSpec &spec, T &value) {
+  bool read(OptionSpec spec, T &value) {
     return readEach(spec, [&](StringRef text) { return parse(text, value); });
+  }
+
+  /// A vector takes each occurrence.
+  template <typename T>
+  bool read(OptionSpec spec, std::vector<T> &values) {
+    spec.repeats = true;
+    return readEach(spec, [&](StringRef text) { return parse(text, values); });
   }
 
   /// Reads a list whose entries may also be joined by commas.

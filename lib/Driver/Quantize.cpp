@@ -2,6 +2,7 @@
 
 #include "qopt/Driver/Quantize.h"
 
+#include "qopt/Calibration/Inputs.h"
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 #include "qopt/Driver/Compile.h"
 #include "qopt/Driver/Driver.h"
@@ -35,15 +36,20 @@ namespace {
 
 class Quantizer {
 public:
-  Quantizer(ModuleOp model, const QuantizeOptions &options, Pipeline pipeline)
-      : model(model), context(model.getContext()), options(options),
-        pipeline(std::move(pipeline)), scheme(this->pipeline.getScheme()) {}
+  Quantizer(func::FuncOp main, const QuantizeOptions &options,
+            Pipeline pipeline)
+      : model(main->getParentOfType<ModuleOp>()), context(model.getContext()),
+        options(options), pipeline(std::move(pipeline)),
+        scheme(this->pipeline.getScheme()), main(main) {}
 
   FailureOr<QuantizeResult> run(OpenSamples open);
 
 private:
   LogicalResult checkOptions(bool hasSamples);
-  void skipOtherSignatures();
+  LogicalResult quantizeMain(OpenSamples open);
+  LogicalResult quantizeRecurrences(const Judge &judge);
+  LogicalResult fixShapesIfNeeded(OpenSamples open);
+  LogicalResult quantizeOtherSignatures(OpenSamples open);
   LogicalResult createBench(OpenSamples open);
   LogicalResult checkInputs();
   LogicalResult plan(const Judge *judge);
@@ -56,7 +62,7 @@ private:
   Pipeline pipeline;
   Scheme &scheme;
   func::FuncOp main;
-  bool isBest = false, choosesRanges = false;
+  bool isBest = false, choosesRanges = false, calibrates = false;
   std::optional<Workbench> bench;
   QuantizeResult result;
 };
@@ -83,18 +89,64 @@ LogicalResult Quantizer::checkOptions(bool hasSamples) {
   // The user's own way of choosing ranges is not second-guessed.
   choosesRanges =
       isBest && options.calibration.method.empty() && options.ranges.empty();
+  calibrates = options.weightsOnly.empty() &&
+               (hasSamples || !options.calibration.loadPaths.empty());
   return success();
 }
 
-void Quantizer::skipOtherSignatures() {
-  llvm::erase_if(pipeline.getFunctions(), [&](func::FuncOp function) {
-    if (function == main || options.staticRanges)
-      return false;
-    emitWarning(UnknownLoc::get(context))
-        << "the signature '" << getSignatureName(function)
-        << "' has no samples, so it stays in float";
-    return true;
-  });
+/// The steps of a loop can only be recorded with static shapes, and an op
+/// cannot run alone on as many rows as the data says.
+LogicalResult Quantizer::fixShapesIfNeeded(OpenSamples open) {
+  if (!open || !calibrates ||
+      llvm::none_of(pipeline.getFunctions(), [&](func::FuncOp function) {
+        return hasDataDependentShapes(function) ||
+               (scheme.runtime && hasLayersInLoops(function));
+      }))
+    return success();
+  return fixShapes(model, completeShapes(main, open, options.work.inputShapes));
+}
+
+/// Returns whether the two signatures take inputs of the same names and types.
+static bool takeSameInputs(func::FuncOp a, func::FuncOp b) {
+  auto getName = [](func::FuncOp function, unsigned number) {
+    return function.getArgAttr(number, kSignatureNameAttr);
+  };
+  return a.getArgumentTypes() == b.getArgumentTypes() &&
+         llvm::all_of(llvm::seq(a.getNumArguments()), [&](unsigned number) {
+           return getName(a, number) &&
+                  getName(a, number) == getName(b, number);
+         });
+}
+
+LogicalResult Quantizer::quantizeOtherSignatures(OpenSamples open) {
+  QuantizeOptions own = options;
+  own.usage = {};
+  own.work.inputShapes.clear();
+  own.calibration.loadPaths.clear();
+  own.times = false;
+  SmallVector<func::FuncOp> kept;
+  for (func::FuncOp function : pipeline.getFunctions()) {
+    auto given = options.otherSamples.find(getSignatureName(function).str());
+    OpenSamples samples = given != options.otherSamples.end() ? given->second
+                          : takeSameInputs(function, main)    ? open
+                                                              : nullptr;
+    if (function == main || (!samples && options.staticRanges)) {
+      kept.push_back(function);
+    } else if (!samples) {
+      emitWarning(UnknownLoc::get(context))
+          << formatv("the signature '{0}' has no samples, so it stays in "
+                     "float; give it some with --calib {0}=DATA",
+                     getSignatureName(function));
+    } else {
+      Quantizer other(function, own, pipeline);
+      other.pipeline.getFunctions() = {function};
+      if (failed(other.checkOptions(/*hasSamples=*/true)) ||
+          failed(other.quantizeMain(samples)))
+        return failure();
+    }
+  }
+  pipeline.getFunctions() = kept;
+  return success();
 }
 
 static std::string spell(func::FuncOp function, FeedbackPair pair) {
@@ -107,7 +159,7 @@ LogicalResult Quantizer::createBench(OpenSamples open) {
   if (!(bench = Workbench::create(main, open, options.work)))
     return failure();
   FailureOr<SmallVector<FeedbackPair>> recorded = SmallVector<FeedbackPair>();
-  if (scheme.needsKernels)
+  if (scheme.runtime)
     recorded = findRecordedFeedback(main, *bench);
   if (failed(recorded))
     return failure();
@@ -186,6 +238,28 @@ LogicalResult Quantizer::plan(const Judge *judge) {
   return recipe;
 }
 
+LogicalResult Quantizer::quantizeRecurrences(const Judge &judge) {
+  auto quantizeStep = [&](ModuleOp step, OpenSamples open, double goal) {
+    QuantizeOptions own;
+    own.scheme = options.scheme;
+    own.granularity = stringify(scheme.granularity);
+    own.runtime = options.runtime;
+    own.method = options.method;
+    own.ioType = "float";
+    own.work.threads = options.work.threads;
+    own.minSqnr = goal;
+    own.measures = own.times = false;
+    // The summary of the whole model says what stayed in float.
+    ScopedDiagnosticHandler silence(context, [](Diagnostic &) {});
+    return LogicalResult(quantizeModel(step, open, own));
+  };
+  return qopt::quantizeRecurrences(
+      main, judge, scheme,
+      isBest && scheme.isProtective && scheme.allowsFloats() ? result.goal
+                                                             : std::nullopt,
+      quantizeStep);
+}
+
 /// Returns the time that `function` takes here.
 static FailureOr<double> timeFunction(func::FuncOp function,
                                       ArrayRef<std::string> inputShapes) {
@@ -238,7 +312,8 @@ void Quantizer::warnOfLoss() const {
       warning
           << "; the scheme 'auto' with the method 'best' would widen layers";
     else
-      warning << " with the types that were asked for";
+      warning << (scheme.allowsFloats() ? " with the types that were asked for"
+                                        : ", and its runtime has no floats");
     for (const LayerComparison *layer : result.comparison->getWorstLayers(3))
       if (layer->getSqnr(*layer->own) < kRuinedLayer)
         warning.attachNote() << formatv("'{0}' alone keeps {1:f1} dB",
@@ -248,24 +323,27 @@ void Quantizer::warnOfLoss() const {
 }
 
 FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
-  FailureOr<func::FuncOp> chosen =
-      getMainFunction(model, options.usage.signature);
-  if (failed(chosen) || failed(checkOptions(bool(open))))
+  if (failed(checkOptions(bool(open))))
     return failure();
-  main = *chosen;
+  for (const std::string &key : llvm::make_first_range(options.otherSamples))
+    if (failed(getMainFunction(model, key)))
+      return failure();
   if (!llvm::is_contained(pipeline.getFunctions(), main)) {
     emitWarning(UnknownLoc::get(context),
                 "the model is already quantized, and stays as it is");
     return std::move(result);
   }
-  bool calibrates = options.weightsOnly.empty() &&
-                    (open || !options.calibration.loadPaths.empty());
-  if (calibrates)
-    skipOtherSignatures();
   if (failed(markFeedback(main, options.usage.feedback)) ||
-      failed(pipeline.prepare()) || (open && failed(createBench(open))))
+      failed(fixShapesIfNeeded(open)) || failed(pipeline.prepare()) ||
+      (calibrates && failed(quantizeOtherSignatures(open))) ||
+      failed(quantizeMain(open)))
     return failure();
+  return std::move(result);
+}
 
+LogicalResult Quantizer::quantizeMain(OpenSamples open) {
+  if (open && failed(createBench(open)))
+    return failure();
   if (calibrates) {
     FailureOr<Statistics> statistics =
         calibrate(main, bench ? &*bench : nullptr, scheme, options.calibration);
@@ -288,19 +366,27 @@ FailureOr<QuantizeResult> Quantizer::run(OpenSamples open) {
                                 op.getName().stripDialect().str(),
                                 getPrecision(&op)});
   if (failed(pipeline.finish()) ||
+      (judge && calibrates && scheme.runtime &&
+       result.recipe != Recipe::Float && failed(quantizeRecurrences(*judge))) ||
       (judge && options.measures && failed(measure(*judge))))
     return failure();
   eraseFeedback(main);
-  return std::move(result);
+  return success();
 }
 
 FailureOr<QuantizeResult> qopt::quantizeModel(ModuleOp model, OpenSamples open,
                                               const QuantizeOptions &options) {
   model.getContext()->loadDialect<QOptDialect>();
+  if (failed(decomposeForeignOps(model)))
+    return failure();
   FailureOr<Pipeline> pipeline = Pipeline::create(model, options);
   if (failed(pipeline))
     return failure();
-  return Quantizer(model, options, std::move(*pipeline)).run(open);
+  FailureOr<func::FuncOp> main =
+      getMainFunction(model, options.usage.signature);
+  if (failed(main))
+    return failure();
+  return Quantizer(*main, options, std::move(*pipeline)).run(open);
 }
 
 FailureOr<Comparison> qopt::compareModels(ModuleOp reference, ModuleOp actual,

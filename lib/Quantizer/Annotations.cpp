@@ -328,7 +328,7 @@ Granularity qopt::getGranularity(Operation *op, const Scheme &scheme) {
   if (auto name = op->getAttrOfType<StringAttr>(kGranularityAttr))
     return llvm::expectedToOptional(parseGranularity(name))
         .value_or(scheme.granularity);
-  if (scheme.needsKernels && getPrecision(op) == Precision::UInt8)
+  if (scheme.runtime && getPrecision(op) == Precision::UInt8)
     return Granularity::Layer;
   return scheme.granularity;
 }
@@ -360,12 +360,13 @@ bool qopt::supportsPrecision(Operation *op, Precision precision,
       }))
     return false;
   // A scheme that fixes integer scales states them even if no kernel follows.
-  if (!scheme.needsKernels ||
+  if (!scheme.runtime ||
       (rule.kind == QParamKind::IntegerScale && !scheme.isProtective))
     return true;
-  return rule.hasKernel(precision == Precision::UInt8  ? KernelTypes::UInt8
-                        : precision == Precision::Int8 ? KernelTypes::Int8
-                                                       : KernelTypes::Int16);
+  return scheme.runtime->hasKernel(
+      op, precision == Precision::UInt8  ? KernelTypes::UInt8
+          : precision == Precision::Int8 ? KernelTypes::Int8
+                                         : KernelTypes::Int16);
 }
 
 bool qopt::isPropagating(Operation *op) {

@@ -32,7 +32,7 @@ parseRequests(func::FuncOp function, const Scheme &scheme,
     if (llvm::is_contained({"bool", "int32", "int64"}, name))
       continue;
     if (name == "quantized")
-      request = {scheme.precision, scheme.needsKernels};
+      request = {scheme.precision, scheme.runtime != nullptr};
     else if (llvm::Error error =
                  parsePrecision(name).moveInto(request.precision))
       return emitFailure(function.getLoc(), std::move(error));

@@ -3,8 +3,10 @@ add_qopt_library(QOptQuantizer
   Annotations.cpp
   Boundary.cpp
   Config.cpp
+  Decompose.cpp
   Edit.cpp
   Fold.cpp
+  Hoist.cpp
   Masks.cpp
   Materialize.cpp
   Passes.cpp
@@ -12,8 +14,10 @@ add_qopt_library(QOptQuantizer
   Precisions.cpp
   Propagate.cpp
   Ranges.cpp
+  Runtime.cpp
   Scheme.cpp
   Training.cpp
   Verify.cpp
+  Volumes.cpp
   Weights.cpp
   LINK_LIBS QOptDialect QOptNumerics QOptShapes QOptSupport QOptTosaToQOpt)

@@ -352,14 +352,17 @@ void qopt::populateFoldPatterns(RewritePatternSet &patterns,
                                 const Scheme &scheme) {
   MLIRContext *context = patterns.getContext();
   patterns.add<FoldAffineIntoLayer<BatchNormOp>>(context);
-  if (scheme.needsKernels)
+  if (scheme.runtime)
     patterns.add<ExpandBatchNorm, SplitActivation>(context);
-  if (scheme.foldsLayers)
+  if (scheme.foldsLayers) {
+    populateHoistPatterns(patterns);
+    populateVolumePatterns(patterns);
     patterns
         .add<FuseActivation, MatMulToLayer, FoldAffineIntoLayer<MulOp>,
              FoldAffineIntoLayer<AddOp>, FoldAffineIntoLayer<SubOp>,
              FoldPadIntoWindow<Conv2DOp>, FoldPadIntoWindow<DepthwiseConv2DOp>>(
             context);
+  }
 }
 
 LogicalResult qopt::foldModel(func::FuncOp function, const Scheme &scheme) {

@@ -8,6 +8,7 @@
 namespace mlir::qopt {
 #define GEN_PASS_DEF_ANNOTATEPASS
 #define GEN_PASS_DEF_ASSIGNPRECISIONPASS
+#define GEN_PASS_DEF_DECOMPOSEFOREIGNOPSPASS
 #define GEN_PASS_DEF_FAKEQUANTIZEPASS
 #define GEN_PASS_DEF_FOLDPASS
 #define GEN_PASS_DEF_FORCEQPARAMSPASS
@@ -57,6 +58,14 @@ struct StepPass : Generated {
   void runOnOperation() final {
     if (failed(transform(this->getOperation())))
       this->signalPassFailure();
+  }
+};
+
+struct DecomposeForeignOpsPass
+    : StepPass<
+          qopt::impl::DecomposeForeignOpsPassBase<DecomposeForeignOpsPass>> {
+  LogicalResult transform(ModuleOp module) override {
+    return decomposeForeignOps(module);
   }
 };
 
@@ -152,10 +161,10 @@ struct QuantizeMinMaxPass
     : StepPass<qopt::impl::QuantizeMinMaxPassBase<QuantizeMinMaxPass>> {
   using StepPass::StepPass;
   LogicalResult transform(ModuleOp module) override {
-    FailureOr<Pipeline> pipeline =
-        Pipeline::create(module, {scheme, granularity, config, ioType, inputs,
-                                  outputs, ranges, staticRanges, weightsOnly,
-                                  tfStyleMaxPool, keepRanges, explain});
+    FailureOr<Pipeline> pipeline = Pipeline::create(
+        module, {scheme, granularity, config, ioType, inputs, outputs, ranges,
+                 staticRanges, weightsOnly, tfStyleMaxPool, keepRanges, explain,
+                 runtime});
     if (failed(pipeline) || failed(pipeline->prepare()) ||
         failed(pipeline->plan()))
       return failure();

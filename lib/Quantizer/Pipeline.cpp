@@ -8,10 +8,27 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
+static llvm::Error setRuntime(Scheme &scheme, StringRef name) {
+  if (!scheme.runtime || scheme.precision == Precision::UInt8)
+    return name == "litert" || name == "qopt"
+               ? llvm::Error::success()
+               : llvm::createStringError(
+                     "the runtime '" + name +
+                     "' needs the scheme auto, int8 or int16x8");
+  if (llvm::Error error = lookupRuntime(name).moveInto(scheme.runtime))
+    return error;
+  if (!scheme.allowsFloats())
+    scheme.ioType = "quantized";
+  return llvm::Error::success();
+}
+
 static llvm::Error configure(const MinMaxOptions &options, Scheme &scheme,
                              LayerConfig &config) {
   if (llvm::Error error = lookupScheme(options.scheme).moveInto(scheme))
     return error;
+  if (!options.runtime.empty())
+    if (llvm::Error error = setRuntime(scheme, options.runtime))
+      return error;
   if (!options.config.empty())
     if (llvm::Error error = LayerConfig::load(options.config).moveInto(config))
       return error;
@@ -78,6 +95,9 @@ LogicalResult qopt::planQParams(func::FuncOp function, const Scheme &scheme,
 }
 
 LogicalResult Pipeline::finish() {
+  if (scheme.runtime && scheme.runtime != &getRuntimes().front())
+    module->setAttr(kRuntimeAttr,
+                    StringAttr::get(module.getContext(), scheme.runtime->name));
   for (func::FuncOp function : functions) {
     if (!options.weightsOnly.empty()) {
       if (failed(quantizeWeightsOnly(function, options.weightsOnly,

@@ -162,13 +162,15 @@ LogicalResult qopt::assignPrecisions(func::FuncOp function,
       return failure();
 
   Assigner assigner(function, scheme);
+  if (!scheme.allowsFloats())
+    return success();
   if (scheme.isProtective) {
     assigner.protectSentinels();
     assigner.protectJoins();
-  } else if (scheme.needsKernels) {
+  } else if (scheme.runtime) {
     assigner.protectMasks(function);
   }
-  if (scheme.needsKernels)
+  if (scheme.runtime)
     assigner.keepMovementInFloat();
   return success();
 }

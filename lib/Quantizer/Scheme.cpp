@@ -101,7 +101,8 @@ static Scheme makeTFLite(StringRef name, Precision precision) {
     scheme.granularity = Granularity::Layer;
   predefine(scheme, BoundedFunction::LogSoftmax, {0x1p-4f, 255});
   predefine(scheme, BoundedFunction::L2Normalize, {0x1p-7f, 128});
-  scheme.needsKernels = scheme.widensSharedValues = true;
+  scheme.runtime = &getRuntimes().front();
+  scheme.widensSharedValues = true;
   scheme.foldsLayers = scheme.recoversAccuracy = true;
   scheme.isProtective = name == "auto";
   return scheme;

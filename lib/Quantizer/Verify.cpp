@@ -35,14 +35,14 @@ static LogicalResult verifyLayer(WeightedOpInterface layer, Precision precision,
   if (perAxis && perAxis.getQuantizedDimension() != axis)
     return complain(layer) << "the weights must be quantized along axis "
                            << axis;
-  if (perAxis && scheme.needsKernels && precision == Precision::UInt8)
+  if (perAxis && scheme.runtime && precision == Precision::UInt8)
     return complain(layer) << "uint8 weights must have a single qparam";
 
   // TFLite also has kernels for 16-bit activations with a 32-bit bias.
   OpOperand *bias = layer.getBiasOperand();
   if (Type element = bias ? getElementTypeOrSelf(bias->get()) : nullptr;
       element && !element.isInteger(getBiasBits(precision)) &&
-      !(scheme.needsKernels && element.isInteger(32)))
+      !(scheme.runtime && element.isInteger(32)))
     return complain(layer) << "expected an i" << getBiasBits(precision)
                            << " bias, but got " << element;
   return success();

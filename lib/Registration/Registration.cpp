@@ -13,6 +13,7 @@
 #include "qopt/Dialect/QInt/Transforms/Passes.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
+#include "qopt/Driver/Passes.h"
 #include "qopt/Format/TFLite/TFLite.h"
 #include "qopt/Quantizer/Passes.h"
 
@@ -37,6 +38,7 @@ void qopt::registerAllPasses() {
   registerTransformsPasses();
   registerQuantizerPasses();
   registerAccuracyPasses();
+  registerDriverPasses();
   registerQOptShapePasses();
   registerQOptTFLitePasses();
   registerQOptTosaPasses();

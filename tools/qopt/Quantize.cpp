@@ -2,6 +2,8 @@
 
 #include "Command.h"
 
+#include "qopt/Format/TFLite/TFLite.h"
+
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -38,6 +40,8 @@ struct QuantizeCommand : Command {
       return failure();
     TextStream os(output == "-" ? llvm::errs() : llvm::outs());
     result->printSummary(os);
+    if (format == "tflite")
+      os << "Runs on: " << llvm::join(listAbleRuntimes(*model), ", ") << '\n';
     os << llvm::formatv("Size: {0:N} -> {1:N} bytes\n", before, after);
     return success();
   }

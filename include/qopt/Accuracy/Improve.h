@@ -89,6 +89,26 @@ FailureOr<Verdict> judgePlan(func::FuncOp function, const Judge &judge,
                              const Scheme &scheme);
 
 //===----------------------------------------------------------------------===//
+// Recurrent layers
+//===----------------------------------------------------------------------===//
+
+/// Returns whether `function` has a loop that `quantizeRecurrences` can handle,
+/// once the shapes are static.
+bool hasLayersInLoops(func::FuncOp function);
+
+/// Quantizes a module that holds one step of a loop, on samples of that step
+/// and for a goal in dB.
+using QuantizeStep = function_ref<LogicalResult(ModuleOp, OpenSamples, double)>;
+
+/// Quantizes the LSTM ops and the loops of `function`, whose other ops are
+/// done. Where `goal` is set, each stays in float unless the model then keeps
+/// it.
+LogicalResult quantizeRecurrences(func::FuncOp function, const Judge &judge,
+                                  const Scheme &scheme,
+                                  std::optional<double> goal,
+                                  QuantizeStep quantize);
+
+//===----------------------------------------------------------------------===//
 // All steps
 //===----------------------------------------------------------------------===//
 

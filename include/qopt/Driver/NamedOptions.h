@@ -27,6 +27,8 @@ struct OptionSpec {
   StringRef help;
   /// The heading under which a help text lists it.
   StringRef group = "";
+  /// Whether each occurrence adds to a list.
+  bool repeats = false;
 
   bool isSwitch() const { return valueName.empty(); }
 };

@@ -33,6 +33,9 @@ struct QuantizeOptions : MinMaxOptions {
   /// Whether to time the result and the float model as well.
   bool times = true;
   Usage usage;
+  /// Samples for further signatures, by their keys. One that has none shares
+  /// the main samples if its inputs have the same names and types.
+  std::map<std::string, OpenSamples> otherSamples;
 };
 
 struct QuantizeResult {

@@ -21,12 +21,9 @@ inline constexpr StringLiteral kRangesAttr = "qopt.ranges";
 inline constexpr StringLiteral kClipAttr = "qopt.clip";
 /// On an op whose result has channels that were scaled to fill its range.
 inline constexpr StringLiteral kEqualizedAttr = "qopt.equalized";
-/// On a softmax: the least that the largest logit of a row has been.
-inline constexpr StringLiteral kLowestPeakAttr = "qopt.lowest_peak";
 /// On an argument or op whose values include a mask's or a pad's huge number.
 inline constexpr StringLiteral kSentinelAttr = "qopt.sentinel";
-/// On an op: the names of a `Precision` and of a `Granularity`.
-inline constexpr StringLiteral kPrecisionAttr = "qopt.precision";
+/// On an op: the name of a `Granularity`.
 inline constexpr StringLiteral kGranularityAttr = "qopt.granularity";
 /// On an op: a quantized type, or `unit`, for each operand and each result.
 inline constexpr StringLiteral kOperandTypesAttr = "qopt.operand_qparams";

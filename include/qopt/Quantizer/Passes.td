@@ -12,6 +12,15 @@ class QuantizerPass<string name> : Pass<name, "::mlir::ModuleOp"> {
 defvar SchemeOption = Option<"scheme", "scheme", "std::string", "\"int8\"",
                              "The scheme whose rules apply">;
 
+def DecomposeForeignOpsPass : QuantizerPass<"qopt-decompose"> {
+  let summary = "Spell the ops of other dialects in qopt's";
+  let description = [{
+    Replaces each op that has `DecomposableOpInterface`. The new ops get its
+    names, ranges and precision. `--quantize` and the passes that run a model on
+    samples do this first; `--quantize-minmax` quantizes such an op as it is.
+  }];
+}
+
 def FoldPass : QuantizerPass<"qopt-fold"> {
   let summary = "Fold a float model's ops into its layers";
   let description = [{
@@ -144,6 +153,8 @@ def QuantizeMinMaxPass : QuantizerPass<"quantize-minmax"> {
            "Let a max pool keep its operand's qparam under every scheme">,
     Option<"keepRanges", "keep-ranges", "bool", "false",
            "Leave the ranges in the IR">,
+    Option<"runtime", "runtime", "std::string", "",
+           "Who will run the result: litert, qopt, micro or ethos-u">,
     Option<"explain", "explain", "bool", "false",
            "Say in a remark why each value has its qparam">,
   ];

@@ -28,6 +28,8 @@ struct MinMaxOptions {
   bool tfStyleMaxPool = false;
   bool keepRanges = false;
   bool explain = false;
+  /// The name of the `RuntimeProfile` that will run the result.
+  std::string runtime;
 };
 
 /// The stages of quantizing a module. A caller may record ranges after

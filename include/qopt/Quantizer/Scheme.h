@@ -5,6 +5,7 @@
 
 #include "qopt/Dialect/QOpt/IR/QuantInterfaces.h"
 #include "qopt/Numerics/QParam.h"
+#include "qopt/Quantizer/Runtime.h"
 
 #include "llvm/Support/Error.h"
 
@@ -53,8 +54,9 @@ struct Scheme {
   std::map<TieKind, Tie> ties;
   std::map<std::pair<BoundedFunction, Precision>, QParam> predefined;
 
-  /// The result must run on TFLite's kernels: an op without one stays float.
-  bool needsKernels = false;
+  /// What the result must run on, if anything. An op for which that has no
+  /// kernel stays in float.
+  const RuntimeProfile *runtime = nullptr;
   /// A producer may take a coarser qparam, if that saves a requantize, even
   /// when other ops read it.
   bool widensSharedValues = false;
@@ -84,6 +86,7 @@ struct Scheme {
   std::optional<QParam> getPredefined(BoundedFunction function,
                                       Precision precision) const;
   Tie getTie(TieKind kind) const;
+  bool allowsFloats() const { return !runtime || runtime->hasFloats; }
 };
 
 /// Makes a scheme available to every pass, in place of any with its name.

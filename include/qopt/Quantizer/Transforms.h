@@ -16,9 +16,20 @@ namespace mlir::qopt {
 // Patterns, for an embedder's own passes. The scheme must outlive them.
 //===----------------------------------------------------------------------===//
 
+/// Replaces ops by their `DecomposableOpInterface`, and constants by qopt's.
+void populateDecomposePatterns(RewritePatternSet &patterns);
+/// Does what `--qopt-decompose` does.
+LogicalResult decomposeForeignOps(ModuleOp module);
+
 /// Folds batch norms into layers and, if the scheme folds layers, activations,
 /// constant arithmetic and pads as well.
 void populateFoldPatterns(RewritePatternSet &patterns, const Scheme &scheme);
+
+/// Turns a 3-D convolution into a 2-D one, which can compute on integers.
+void populateVolumePatterns(RewritePatternSet &patterns);
+
+/// Moves out of a loop the product of each step of its sequence with weights.
+void populateHoistPatterns(RewritePatternSet &patterns);
 
 /// Removes quantize and dequantize ops that undo or repeat each other.
 void populateRequantizeFoldPatterns(RewritePatternSet &patterns);

@@ -11,8 +11,12 @@ add_dependencies(qopt-headers qopt-schema)
 
 add_qopt_library(QOptTFLite
   Archive.cpp
+  Audio.cpp
+  CheckKernels.cpp
+  Expansions.cpp
   Export.cpp
   Import.cpp
+  ImportLists.cpp
   ImportModel.cpp
   ImportOperators.cpp
   Legalize.cpp

@@ -259,6 +259,10 @@ LogicalResult GraphImporter::define(ArrayRef<Slot> outputs) {
              << "tensor '" << text(tensor.name()) << "' is written twice";
     if (auto result =
             dyn_cast_if_present<OpResult>(dyn_cast_if_present<Value>(output))) {
+      // An operator that changes nothing must not rename its input's siblings.
+      if (result.getOwner()->getNumResults() > outputs.size() &&
+          result.getOwner()->hasAttr(kNamesAttr))
+        continue;
       SmallVector<StringRef> &list = names[result.getOwner()];
       list.resize(result.getOwner()->getNumResults());
       list[result.getResultNumber()] = text(tensor.name());
@@ -293,7 +297,9 @@ FailureOr<Slots> GraphImporter::importRegion(Region &region, int64_t index,
     if (!value)
       continue;
     RankedTensorType type = getTensorType(value);
-    if (int64_t(position) < count(callee->graph->inputs())) {
+    if (int64_t(position) < count(callee->graph->inputs()) &&
+        callee->getTensor(callee->graph->inputs()->Get(position)).type() !=
+            schema::TensorType::VARIANT) {
       FailureOr<RankedTensorType> declared = getActivationType(
           model->reader,
           callee->getTensor(callee->graph->inputs()->Get(position)));
@@ -344,9 +350,11 @@ LogicalResult GraphImporter::importIf() {
 
 LogicalResult GraphImporter::importWhile() {
   FailureOr<Slots> inputs = readAll(source->inputs());
+  if (failed(inputs))
+    return failure();
+  closeLists(*inputs);
   OperationState state(loc, WhileOp::getOperationName());
-  if (failed(inputs) ||
-      failed(importRegion(*state.addRegion(),
+  if (failed(importRegion(*state.addRegion(),
                           getIntOption("cond_subgraph_index"), *inputs)))
     return failure();
   Region *body = state.addRegion();

@@ -39,6 +39,10 @@ struct ModelImporter {
   DenseMap<StringAttr, VariableOp> resources;
   DenseMap<const schema::Tensor *, VariableOp> variableTensors;
   DenseMap<int64_t, func::FuncOp> initializers;
+  /// The tensor lists whose elements have a dynamic extent, which stands as 1.
+  DenseMap<Value, Extents> openLists;
+  /// The custom operators of unknown meaning.
+  SetVector<StringRef> unknown;
   int64_t operators = 0;
   int64_t nesting = 0;
 };
@@ -85,10 +89,15 @@ private:
   LogicalResult importCallOnce();
   LogicalResult importVariableAccess(bool isRead);
 
+  // Keras's sequences, in ImportLists.cpp.
+  LogicalResult importListOperator(StringRef name, ArrayRef<Value> operands);
+  /// Gives the open lists among the inputs of a loop the batch of the others.
+  void closeLists(MutableArrayRef<Slot> inputs);
+
   // Other operators, in ImportOperators.cpp.
   LogicalResult importOperator();
   LogicalResult importCustom(const schema::OperatorCode &code,
-                             SmallVector<Value> operands, TypeRange types);
+                             SmallVector<Value> operands);
   LogicalResult importBidirectional(bool isLstm, ArrayRef<Value> operands);
   LogicalResult repairOperands(int32_t code, SmallVector<Value> &operands,
                                TypeRange types);
@@ -98,6 +107,10 @@ private:
   create(StringRef mnemonic, SmallVector<Value> operands, TypeRange types);
   LogicalResult createAndDefine(StringRef mnemonic, ArrayRef<Value> operands,
                                 TypeRange types);
+
+  LogicalResult defineOne(FailureOr<Value> result) {
+    return failed(result) ? failure() : define(Slot(*result));
+  }
 
   int64_t getIntOption(StringRef name) const {
     return cast<IntegerAttr>(attributes.get(name)).getInt();

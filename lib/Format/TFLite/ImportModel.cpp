@@ -114,6 +114,30 @@ static LogicalResult importEntryPoints(ModelImporter &importer) {
   return success();
 }
 
+/// Files often lack the shapes that a custom op gives, so it is the likely
+/// cause of whatever goes wrong after it.
+static LogicalResult importNamingUnknownOps(ModelImporter &importer) {
+  MLIRContext *context = importer.symbols.getOp()->getContext();
+  std::string problem;
+  {
+    ScopedDiagnosticHandler keep(context, [&](Diagnostic &diagnostic) {
+      if (importer.unknown.empty() ||
+          diagnostic.getSeverity() != DiagnosticSeverity::Error)
+        return failure();
+      problem = diagnostic.str();
+      return success();
+    });
+    if (succeeded(importEntryPoints(importer)))
+      return success();
+  }
+  if (problem.empty())
+    return failure();
+  return emitError(UnknownLoc::get(context))
+         << "the model has custom ops of unknown meaning ("
+         << llvm::join(importer.unknown, ", ")
+         << "), and after those: " << problem;
+}
+
 /// Puts `serving_default` ahead of `first`, the function of subgraph 0.
 static void promoteDefaultSignature(func::FuncOp first) {
   for (auto function : first->getBlock()->getOps<func::FuncOp>()) {
@@ -132,11 +156,12 @@ static void promoteDefaultSignature(func::FuncOp first) {
 // Metadata
 //===----------------------------------------------------------------------===//
 
-/// Metadata that refers to operators or tensors by number, which export
-/// changes.
+/// Metadata on the numbers or the versions of operators and tensors, which
+/// export changes.
 static constexpr StringLiteral kNumberedMetadata[] = {
-    "ONE_execution_plan_table", "ONE_op_table", "OfflineMemoryAllocation",
-    "debug_metadata", "model_control_dependencies"};
+    "min_runtime_version", "ONE_execution_plan_table",
+    "ONE_op_table",        "OfflineMemoryAllocation",
+    "debug_metadata",      "model_control_dependencies"};
 
 static LogicalResult importMetadata(ModelReader &reader, ModuleOp module) {
   Builder builder(module);
@@ -188,7 +213,7 @@ OwningOpRef<ModuleOp> qopt::importModel(llvm::MemoryBufferRef file,
   ModelImporter importer(*reader, *module);
   if (failed(checkOperators(*reader, module->getLoc())) ||
       failed(importMetadata(*reader, *module)) ||
-      failed(importEntryPoints(importer)) || failed(verify(*module)))
+      failed(importNamingUnknownOps(importer)) || failed(verify(*module)))
     return nullptr;
 
   if (std::optional<std::string> archive = moveArchive(file.getBuffer(), 0))

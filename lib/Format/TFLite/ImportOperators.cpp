@@ -1,5 +1,6 @@
 //===- ImportOperators.cpp - From operators to ops ------------------------===//
 
+#include "Expansions.h"
 #include "Import.h"
 #include "Options.h"
 
@@ -263,12 +264,15 @@ LogicalResult GraphImporter::importBidirectional(bool isLstm,
 }
 
 LogicalResult GraphImporter::importCustom(const schema::OperatorCode &code,
-                                          SmallVector<Value> operands,
-                                          TypeRange types) {
+                                          SmallVector<Value> operands) {
   StringRef name = text(code.custom_code());
+  if (StringRef action = name; action.consume_front("FlexTensorList"))
+    return importListOperator(action, operands);
+  FailureOr<SmallVector<Type>> outputTypes = getOutputTypes();
   FailureOr<StringRef> options = model->reader.getCustomOptions(loc, *source);
-  if (failed(options))
+  if (failed(outputTypes) || failed(options))
     return failure();
+  TypeRange types = *outputTypes;
 
   if (name == kDetectionCode) {
     if (failed(readDetectionOptions(loc, *options, attributes)))
@@ -300,6 +304,11 @@ LogicalResult GraphImporter::importCustom(const schema::OperatorCode &code,
                            types);
   }
 
+  ShapedBuilder shaped(builder, loc);
+  if (Value result = expandCustom(shaped, name, operands, *options))
+    return defineOne(shaped.finish(result));
+
+  model->unknown.insert(name);
   attributes.set("code", builder.getStringAttr(name));
   attributes.set("options", builder.getStringAttr(*options));
   attributes.set("version", builder.getI64IntegerAttr(code.version()));
@@ -348,14 +357,22 @@ LogicalResult GraphImporter::importOperator() {
     return define(Slot(operands->front()));
   if (builtin.code == BidirectionalLstm || builtin.code == BidirectionalRnn)
     return importBidirectional(builtin.code == BidirectionalLstm, *operands);
+  if (builtin.code == Custom)
+    return importCustom(code, *operands);
+  if (builtin.code == Where && operands->size() == 1 && operands->front()) {
+    ShapedBuilder shaped(builder, loc);
+    Value positions = expandWhere(shaped, operands->front());
+    if (!positions)
+      return emitError(loc,
+                       "WHERE needs a static shape, of at most 2^24 elements");
+    return defineOne(shaped.finish(positions));
+  }
   if (builtin.op.empty())
     return emitError(loc) << builtin.name << " needs one input";
 
   FailureOr<SmallVector<Type>> types = getOutputTypes();
   if (failed(types))
     return failure();
-  if (builtin.code == Custom)
-    return importCustom(code, *operands, *types);
   if (failed(repairOperands(builtin.code, *operands, *types)))
     return failure();
   return createAndDefine(builtin.op, *operands, *types);

@@ -8,6 +8,7 @@
 #include "qopt/Dialect/QOpt/IR/MathOps.h"
 #include "qopt/Dialect/QOpt/IR/MovementOps.h"
 #include "qopt/Dialect/QOpt/IR/NNOps.h"
+#include "qopt/Dialect/QOpt/IR/ShapedBuilder.h"
 #include "qopt/Format/TFLite/TFLite.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -24,37 +25,27 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::tflite;
 
 //===----------------------------------------------------------------------===//
-// Normalizations
+// Ops that the formats lack
 //===----------------------------------------------------------------------===//
 
 namespace {
-/// Builds float ops with inferred shapes before an op that they replace.
-class Expansion {
+/// Builds float ops before an op that they replace.
+class Expansion : public ShapedBuilder {
 public:
-  explicit Expansion(Operation *op) : op(op), builder(op) {
+  Expansion(OpBuilder &builder, Operation *op)
+      : ShapedBuilder(builder, op->getLoc()), op(op) {
     computeInFloat(op);
+    builder.setInsertionPoint(op);
   }
 
-  template <typename OpT, typename... Args>
-  Value apply(Args... args) {
-    Operation *created =
-        OpT::create(builder, op->getLoc(),
-                    RankedTensorType::get({}, builder.getF32Type()), args...);
-    (void)inferResultShapes(created);
-    return created->getResult(0);
-  }
   Value mean(Value x, ArrayRef<int64_t> axes) {
-    return apply<MeanOp>(x, createInts(builder, op->getLoc(), axes),
-                         /*keepDims=*/true);
+    return apply<MeanOp>(x, ints(axes), /*keepDims=*/true);
   }
   /// Returns `x / sqrt(variance + epsilon) * gamma`.
   Value normalize(Value x, Value variance, float epsilon, Value gamma) {
-    Value offset = ConstantOp::create(
-        builder, op->getLoc(),
-        DenseElementsAttr::get(RankedTensorType::get({}, builder.getF32Type()),
-                               epsilon));
     return apply<MulOp>(
-        x, apply<MulOp>(apply<RsqrtOp>(apply<AddOp>(variance, offset)), gamma));
+        x, apply<MulOp>(apply<RsqrtOp>(apply<AddOp>(variance, real(epsilon))),
+                        gamma));
   }
   /// Returns a parameter that runs along the last axis, or the one before it.
   Value alongChannels(Value parameter, bool areLast = true) {
@@ -62,9 +53,9 @@ public:
     shape[0] = ShapedType::kDynamic;
     if (getTensorType(parameter).hasStaticShape())
       shape[0] = getTensorType(parameter).getNumElements();
-    return createReshape(builder, op->getLoc(), parameter, shape);
+    return reshape(parameter, shape);
   }
-  void finish(Value result) {
+  void replaceWith(Value result) {
     result.setType(op->getResult(0).getType());
     redirect(op->getResult(0), result.getDefiningOp());
     op->erase();
@@ -72,20 +63,17 @@ public:
 
 private:
   Operation *op;
-  OpBuilder builder;
 };
 } // namespace
 
-static void expand(BatchNormOp op) {
-  Expansion ops(op);
+static void expand(BatchNormOp op, Expansion ops) {
   Value centred = ops.apply<SubOp>(op.getInput(), op.getMean());
-  ops.finish(ops.apply<AddOp>(
+  ops.replaceWith(ops.apply<AddOp>(
       ops.normalize(centred, op.getVariance(), op.getEpsilon(), op.getGamma()),
       op.getBeta()));
 }
 
-static void expand(InstanceNormOp op) {
-  Expansion ops(op);
+static void expand(InstanceNormOp op, Expansion ops) {
   bool isImage = getShape(op.getInput()).size() == 4;
   Extents axes = isImage ? Extents{1, 2} : Extents{2};
   Value centred =
@@ -93,15 +81,50 @@ static void expand(InstanceNormOp op) {
   Value variance = ops.mean(ops.apply<SquareOp>(centred), axes);
   Value scaled = ops.normalize(centred, variance, op.getEpsilon(),
                                ops.alongChannels(op.getGamma(), isImage));
-  ops.finish(ops.apply<AddOp>(scaled, ops.alongChannels(op.getBeta(), isImage),
-                              op.getActivation()));
+  ops.replaceWith(ops.apply<AddOp>(
+      scaled, ops.alongChannels(op.getBeta(), isImage), op.getActivation()));
 }
 
-static void expand(RmsNormOp op) {
-  Expansion ops(op);
+static void expand(RmsNormOp op, Expansion ops) {
   Value meanSquare = ops.mean(ops.apply<SquareOp>(op.getInput()), -1);
-  ops.finish(ops.normalize(op.getInput(), meanSquare, op.getEpsilon(),
-                           ops.alongChannels(op.getGamma())));
+  ops.replaceWith(ops.normalize(op.getInput(), meanSquare, op.getEpsilon(),
+                                ops.alongChannels(op.getGamma())));
+}
+
+/// erf(x) = tanh(x P(x²)). The polynomial was fitted on [0, 4], and errs by
+/// less than 1e-6.
+static void expand(ErfOp op, Expansion ops) {
+  static constexpr float kCoefficients[] = {
+      6.8363508e-5f, -5.6306430e-4f, -2.6392264e-4f, 0.10280360f, 1.1283752f};
+  Value x = ops.apply<MinimumOp>(
+      ops.apply<MaximumOp>(op.getInput(), ops.real(-4)), ops.real(4));
+  Value square = ops.apply<MulOp>(x, x), sum = ops.real(-2.8555594e-6f);
+  for (float coefficient : kCoefficients)
+    sum =
+        ops.apply<AddOp>(ops.apply<MulOp>(square, sum), ops.real(coefficient));
+  ops.replaceWith(ops.apply<TanhOp>(ops.apply<MulOp>(x, sum)));
+}
+
+/// Gives a slice plain ends, since not every kernel knows `offset`.
+static void resolveOffsets(StridedSliceOp slice) {
+  std::optional<Extents> ends = getConstantInts(slice.getEnd());
+  if (!slice.getOffset() || !ends || !getConstant(slice.getBegin()) ||
+      !getConstant(slice.getStrides()) || slice.getEllipsisMask() ||
+      slice.getNewAxisMask() || !slice.getInput().getType().hasStaticShape())
+    return;
+  uint64_t mask = slice.getEndMask();
+  SmallVector<SliceRange> ranges = slice.getRanges();
+  for (auto [axis, end] : llvm::enumerate(*ends)) {
+    end = ranges[axis].begin + ranges[axis].size * ranges[axis].stride;
+    // A negative end would count from the other side.
+    mask |= uint64_t{end < 0} << axis;
+  }
+  OpBuilder builder(slice);
+  slice.getEndMutable().set(
+      builder.createOrFold<CastOp>(slice.getLoc(), slice.getEnd().getType(),
+                                   createInts(builder, slice.getLoc(), *ends)));
+  slice.setEndMask(mask);
+  slice.setOffset(false);
 }
 
 //===----------------------------------------------------------------------===//
@@ -249,9 +272,8 @@ static LogicalResult checkStructure(ModuleOp module) {
             bool isPlaced =
                 isa<ModuleOp>(op->getParentOp() ? op->getParentOp() : op) ==
                 (op == module || isa<VariableOp>(op));
-            if (isPlaced && !isa<ErfOp>(op) &&
-                (op == module || isa<func::ReturnOp>(op) ||
-                 isa_and_present<QOptDialect>(op->getDialect())))
+            if (isPlaced && (op == module || isa<func::ReturnOp>(op) ||
+                             isa_and_present<QOptDialect>(op->getDialect())))
               return success();
             return op->emitOpError("has no place in a model file");
           })
@@ -259,16 +281,24 @@ static LogicalResult checkStructure(ModuleOp module) {
 }
 
 LogicalResult qopt::legalizeForExport(ModuleOp module, ModelFormat format) {
+  llvm::Expected<const RuntimeProfile *> runtime = getRuntime(module);
+  if (!runtime)
+    return emitError(module.getLoc(), toString(runtime.takeError()));
   if (failed(checkStructure(module)) || failed(initializeVariables(module)))
     return failure();
   bool isTFLite = format == ModelFormat::TFLite;
   module.walk([&](Operation *op) {
+    OpBuilder builder(op->getContext());
     if (auto norm = dyn_cast<BatchNormOp>(op))
-      return expand(norm);
+      return expand(norm, {builder, op});
+    if (auto erf = dyn_cast<ErfOp>(op))
+      return expand(erf, {builder, op});
     if (auto norm = dyn_cast<InstanceNormOp>(op); norm && isTFLite)
-      return expand(norm);
+      return expand(norm, {builder, op});
     if (auto norm = dyn_cast<RmsNormOp>(op); norm && isTFLite)
-      return expand(norm);
+      return expand(norm, {builder, op});
+    if (auto slice = dyn_cast<StridedSliceOp>(op))
+      return resolveOffsets(slice);
     auto layer = dyn_cast<WeightedOpInterface>(op);
     if (isa<Conv2DOp, DepthwiseConv2DOp>(op) && !layer.getBiasOperand())
       addZeroBias(layer);
@@ -278,14 +308,26 @@ LogicalResult qopt::legalizeForExport(ModuleOp module, ModelFormat format) {
     SmallVector<Operation *> ops;
     module.walk([&](Operation *op) { ops.push_back(op); });
     for (Operation *op : ops)
-      if (failed(legalizeForKernels(op)))
+      if (failed(legalizeForKernels(op, **runtime)))
         return failure();
   }
   module.walk([](Operation *op) {
     if (isa<func::ReturnOp, YieldOp>(op))
       separateResults(op);
   });
-  return verify(module);
+  return success(succeeded(verify(module)) &&
+                 (!isTFLite || succeeded(checkKernels(module, **runtime))));
+}
+
+SmallVector<StringRef> qopt::listAbleRuntimes(ModuleOp module) {
+  ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
+  OwningOpRef<ModuleOp> file = module.clone();
+  SmallVector<StringRef> titles;
+  if (succeeded(legalizeForExport(*file, ModelFormat::TFLite)))
+    for (const RuntimeProfile &runtime : getRuntimes())
+      if (succeeded(checkKernels(*file, runtime)))
+        titles.push_back(runtime.title);
+  return titles;
 }
 
 namespace {

@@ -1,6 +1,7 @@
 //===- LegalizeKernels.cpp - What TFLite's kernels can compute ------------===//
 
-// The kernels in question are those of TensorFlow 2.19 and of later LiteRT.
+// A runtime's profile says which kernels exist. What they assume of their
+// operands is common to all runtimes.
 
 #include "Legalize.h"
 
@@ -142,25 +143,16 @@ static void splitActivation(FusedActivationOpInterface op) {
 // Which kernels exist
 //===----------------------------------------------------------------------===//
 
-static KernelTypes getKernelType(Value value) {
+KernelTypes tflite::getKernelType(Value value) {
   QuantizedType type = getQuantizedType(value);
+  if (!type)
+    return getElementTypeOrSelf(value).isInteger() ? KernelTypes::Integer
+                                                   : KernelTypes::Float;
   if (getWidth(value) == 8)
     return type.isSigned() ? KernelTypes::Int8 : KernelTypes::UInt8;
   return getWidth(value) == 16 && type.isSigned() && isSymmetric(type)
              ? KernelTypes::Int16
              : KernelTypes::None;
-}
-
-/// Returns the kernels of `op`, with those that the quantizer makes no use of.
-static QParamRule getRule(Operation *op) {
-  if (auto quantizable = dyn_cast<QParamOpInterface>(op))
-    return quantizable.getQParamRule();
-  KernelTypes types = KernelTypes::None;
-  if (isa<DivOp>(op))
-    types = KernelTypes::UInt8;
-  if (isa<ReduceProdOp>(op))
-    types = KernelTypes::Signed;
-  return QParamRule::minMax().withKernels(types);
 }
 
 /// Returns whether the result has the qparam that the kernel assumes.
@@ -215,10 +207,10 @@ static bool hasBoundsInReach(Operation *op) {
   return std::isinf(bound) || bound < 0x1p30 * getScale(op->getResult(0));
 }
 
-static bool hasIntegerKernel(Operation *op, Value data) {
-  QParamRule rule = getRule(op);
+static bool hasIntegerKernel(Operation *op, Value data,
+                             const RuntimeProfile &runtime) {
   KernelTypes type = getKernelType(data);
-  if (!rule.hasKernel(type) || getFusedKindOf(op) == FusedKind::Tanh)
+  if (!runtime.hasKernel(op, type) || getFusedKindOf(op) == FusedKind::Tanh)
     return false;
   if (isa<ConcatenationOp>(op) && getFusedKindOf(op) != FusedKind::None)
     return false;
@@ -236,8 +228,8 @@ static bool hasIntegerKernel(Operation *op, Value data) {
             getScale(result) == 0x1p-16) ||
            (isa<MulOp>(op) && type == KernelTypes::Int16 &&
             getWidth(result) == 8);
-  if (rule.kind == QParamKind::Predefined)
-    return hasAssumedQParam(rule.function, result);
+  if (std::optional<BoundedFunction> function = getBoundedFunction(op))
+    return hasAssumedQParam(*function, result);
   return hasScalesInReach(op) && hasBoundsInReach(op);
 }
 
@@ -328,7 +320,8 @@ static void moveScalesToResult(WeightedOpInterface layer) {
 
 /// A float op that reads int8 weights directly also rounds its input. Any other
 /// reads its weights through a dequantize op.
-static LogicalResult legalizeFloatWeights(Operation *op) {
+static LogicalResult legalizeFloatWeights(Operation *op,
+                                          const RuntimeProfile &runtime) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value weights = operand.get();
     if (!isQuantized(weights))
@@ -338,7 +331,8 @@ static LogicalResult legalizeFloatWeights(Operation *op) {
         (isa<DepthwiseConv2DOp>(op)
              ? isPerAxis(weights)
              : isa<BatchMatMulOp>(op) && !isPerAxis(weights));
-    if (hasHybridKernel && op->hasAttr(kDynamicRangeAttr) &&
+    if (runtime.hasDynamicRange && hasHybridKernel &&
+        op->hasAttr(kDynamicRangeAttr) &&
         getKernelType(weights) == KernelTypes::Int8 &&
         isSymmetric(getQuantizedType(weights)))
       continue;
@@ -371,10 +365,20 @@ static bool hasHybridWeights(Operation *op) {
   });
 }
 
-LogicalResult tflite::legalizeForKernels(Operation *op) {
+static void narrowIndices(OpOperand &use) {
+  OpBuilder builder(use.getOwner());
+  if (std::optional<Extents> values = getConstantInts(use.get());
+      values && getElementTypeOrSelf(use.get()).isInteger(64))
+    use.set(
+        createInts(builder, use.get().getLoc(), *values, getShape(use.get())));
+}
+
+LogicalResult tflite::legalizeForKernels(Operation *op,
+                                         const RuntimeProfile &runtime) {
   if (auto quantize = dyn_cast<QuantizeOp>(op)) {
     Value input = quantize.getInput();
-    if (isQuantized(input) && getWidth(input) != getWidth(quantize) &&
+    if (!runtime.widensCodes && isQuantized(input) &&
+        getWidth(input) != getWidth(quantize) &&
         !(getKernelType(input) == KernelTypes::Int16 &&
           getKernelType(quantize) == KernelTypes::Int8)) {
       OpBuilder builder(op);
@@ -384,10 +388,12 @@ LogicalResult tflite::legalizeForKernels(Operation *op) {
   }
   if (isa<EmbeddingLookupOp, LstmOp, RnnOp, SvdfOp>(op) &&
       !isQuantized(op->getResult(0))) {
-    if (!hasHybridWeights(op))
+    if (!runtime.hasDynamicRange || !hasHybridWeights(op))
       computeInFloat(op);
     return success();
   }
+  if (runtime.isMicro && isa<GatherNdOp, GatherOp, PadOp, PadV2Op>(op))
+    narrowIndices(op->getOpOperand(1));
   // These take their types as they come.
   if (!isa<ShapeRuleOpInterface>(op) ||
       isa<CastOp, DequantizeOp, DetectionPostProcessOp, LstmOp, RankOp, RnnOp,
@@ -405,15 +411,15 @@ LogicalResult tflite::legalizeForKernels(Operation *op) {
     if (layer && getKernelType(data) == KernelTypes::None)
       return refuse(
           op, "on 16-bit data whose zero point is not 0, or on narrow data");
-    if (!hasIntegerKernel(op, data))
+    if (!hasIntegerKernel(op, data, runtime))
       computeInFloat(op);
     else if (layer)
       return legalizeIntegerLayer(layer);
-    else if (getRule(op).kind == QParamKind::Propagate &&
+    else if ((isPropagating(op) || (runtime.isMicro && isa<Relu6Op>(op))) &&
              !(isa<ConcatenationOp>(op) &&
                getKernelType(data) == KernelTypes::UInt8))
       unifyQParams(op);
-  } else if (failed(legalizeFloatWeights(op))) {
+  } else if (failed(legalizeFloatWeights(op, runtime))) {
     return failure();
   }
 

@@ -4,6 +4,7 @@
 
 #include "qopt/Dialect/QOpt/IR/ControlOps.h"
 #include "qopt/Format/TFLite/TFLite.h"
+#include "qopt/Quantizer/Runtime.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -132,7 +133,7 @@ static std::vector<Builtin> makeBuiltins() {
     {"TRANSPOSE_CONV", 67, "transpose_conv", {"TransposeConvOptions", 49,
         {padding, strideW, strideH, activation, biasType}}, {2, 3}},
     {"SPARSE_TO_DENSE", 68, "sparse_to_dense", {"SparseToDenseOptions", 50}},
-    {"TILE", 69, "tile", {"TileOptions", 51}},
+    {"TILE", 69, "tile", {"TileOptions", 51}, {3, 1}},
     {"EXPAND_DIMS", 70, "expand_dims", {"ExpandDimsOptions", 52}},
     {"EQUAL", 71, "equal", {"EqualOptions", 53}, {2, 1}},
     {"NOT_EQUAL", 72, "not_equal", {"NotEqualOptions", 54}, {2, 1}},
@@ -169,10 +170,11 @@ static std::vector<Builtin> makeBuiltins() {
     {"ABS", 101, "abs", {"AbsOptions", 78}, {2, 3}},
     {"SPLIT_V", 102, "split_v", {"SplitVOptions", 79, {splits}}, {2, 1}},
     {"CEIL", 104, "ceil"},
-    {"REVERSE_V2", 105, "reverse", {"ReverseV2Options", 81}},
+    {"REVERSE_V2", 105, "reverse", {"ReverseV2Options", 81}, {3, 1}},
     {"ADD_N", 106, "add_n", {"AddNOptions", 82}},
     {"GATHER_ND", 107, "gather_nd", {"GatherNdOptions", 83}, {1, 3}},
     {"COS", 108, "cos", {"CosOptions", 84}},
+    {"WHERE", Where, "", {"WhereOptions", 85}},
     {"RANK", 110, "rank", {"RankOptions", 86}},
     {"ELU", 111, "elu"},
     {"REVERSE_SEQUENCE", 112, "reverse_sequence", {"ReverseSequenceOptions", 87,
@@ -245,7 +247,6 @@ static constexpr std::pair<int32_t, StringLiteral> kUnsupported[] = {
     {33, "EMBEDDING_LOOKUP_SPARSE"},
     {51, "DELEGATE"},
     {103, "UNIQUE"},
-    {109, "WHERE"},
     {136, "HASHTABLE"},
     {137, "HASHTABLE_FIND"},
     {138, "HASHTABLE_IMPORT"},
@@ -277,12 +278,9 @@ const Builtin *tflite::findBuiltin(Operation *op) {
       return findBuiltin(isSequence ? SequenceLstm : Lstm);
     return findBuiltin(isSequence ? SequenceRnn : Rnn);
   }
-  if (mnemonic == "select") {
-    bool broadcasts =
-        !llvm::all_equal(llvm::map_to_vector(op->getOperands(), getShape)) ||
-        !getTensorType(op->getResult(0)).hasStaticShape();
-    return findBuiltin(broadcasts ? SelectV2 : Select);
-  }
+  // TFLite Micro has only this one, which can do all that the other can.
+  if (mnemonic == "select")
+    return findBuiltin(SelectV2);
   if (mnemonic == "detection_postprocess")
     return findBuiltin(Custom);
 
@@ -342,7 +340,7 @@ static void describeRule(MLIRContext *context, StringRef mnemonic,
   for (auto [type, name] : {std::pair(KernelTypes::UInt8, "uint8"),
                             {KernelTypes::Int8, "int8"},
                             {KernelTypes::Int16, "int16"}})
-    if (rule.hasKernel(type))
+    if (getRuntimes().front().hasKernel(*op, type))
       kernels.push_back(name);
   row["rule"] = kKinds[llvm::to_underlying(rule.kind)];
   row["kernels"] = std::move(kernels);

@@ -82,6 +82,7 @@ enum Code : int32_t {
   BidirectionalRnn = 46,
   BidirectionalLstm = 52,
   Select = 64,
+  Where = 109,
   If = 118,
   While = 119,
   SelectV2 = 123,

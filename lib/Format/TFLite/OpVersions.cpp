@@ -71,7 +71,8 @@ static int getFeatureVersion(Operation *op) {
         return newest({{isHybrid, layer.getAsymmetricInputs() ? 9 : 3},
                        {layer.getKeepNumDims(), 5},
                        {hasInt4, 10},
-                       {hasBiasType, 11}});
+                       {hasBiasType, 11},
+                       {isHybrid && isPerAxis(layer.getWeights()), 12}});
       })
       .Case([&](TransposeConvOp conv) {
         return newest({{!!conv.getBias(), 3},
@@ -94,7 +95,11 @@ static int getFeatureVersion(Operation *op) {
       .Case([&](SubOp) { return rank > 4 ? 3 : 1; })
       .Case([&](TransposeOp) { return newest({{rank > 4, 4}, {rank > 5, 6}}); })
       .Case([&](QuantizeOp) { return isPerAxis(data) ? 3 : 1; })
-      .Case([&](DequantizeOp) { return isPerAxis(data) ? 5 : 1; })
+      .Case([&](DequantizeOp) {
+        return newest({{isPerAxis(data), 5}, {isStoredIn(data, 4), 6}});
+      })
+      .Case([&](EmbeddingLookupOp) { return hasInt4 ? 4 : 1; })
+      .Case([](LstmOp lstm) { return lstm.getDiagonalRecurrent() ? 4 : 1; })
       .Case([](FakeQuantOp round) { return round.getNarrowRange() ? 2 : 1; })
       .Case([](CustomOp custom) { return custom.getVersion(); })
       // Version 1 of this op was withdrawn.

@@ -210,19 +210,44 @@ static constexpr const char *kDetectionFloats[] = {"nms_score_threshold",
                                                    "w_scale"};
 static constexpr const char *kDetectionFlag = "use_regular_nms";
 
-LogicalResult tflite::readDetectionOptions(Location loc, StringRef bytes,
-                                           NamedAttrList &attributes) {
+/// Returns the root of the FlexBuffer `bytes`, which lies in `copy`. It is null
+/// if the buffer is damaged.
+static flexbuffers::Reference openFlexBuffer(StringRef bytes,
+                                             std::vector<uint8_t> &copy) {
   // The copy aligns the buffer, and ends any key that lacks its terminator.
-  std::vector<uint8_t> copy(bytes.begin(), bytes.end()), visited;
+  copy.assign(bytes.begin(), bytes.end());
   copy.push_back(0);
+  std::vector<uint8_t> visited;
   if (bytes.size() > 1 << 16 ||
       !flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited))
+    return {};
+  return flexbuffers::GetRoot(copy.data(), bytes.size());
+}
+
+int64_t tflite::readCustomInt(StringRef bytes, const char *key) {
+  std::vector<uint8_t> copy;
+  flexbuffers::Reference value = openFlexBuffer(bytes, copy).AsMap()[key];
+  return value.IsBool() ||
+                 (value.IsNumeric() && std::abs(value.AsDouble()) < 0x1p31)
+             ? value.AsInt64()
+             : 0;
+}
+
+std::string tflite::readNodeDef(StringRef bytes) {
+  std::vector<uint8_t> copy;
+  return openFlexBuffer(bytes, copy).AsVector()[1].AsString().str();
+}
+
+LogicalResult tflite::readDetectionOptions(Location loc, StringRef bytes,
+                                           NamedAttrList &attributes) {
+  std::vector<uint8_t> copy;
+  flexbuffers::Reference root = openFlexBuffer(bytes, copy);
+  if (root.IsNull())
     return emitError(loc) << "the options of " << kDetectionCode
                           << " are damaged";
 
   Builder builder(loc.getContext());
-  flexbuffers::Map map =
-      flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap();
+  flexbuffers::Map map = root.AsMap();
   auto isNumber = [&](const char *key) {
     return map[key].IsNumeric() || map[key].IsBool();
   };

@@ -26,6 +26,11 @@ LogicalResult readDetectionOptions(Location loc, StringRef bytes,
                                    NamedAttrList &attributes);
 std::vector<uint8_t> writeDetectionOptions(Operation *op);
 
+/// These read the options of other custom operators. They return zero or
+/// nothing for what is missing or damaged.
+int64_t readCustomInt(StringRef bytes, const char *key);
+std::string readNodeDef(StringRef bytes);
+
 } // namespace mlir::qopt::tflite
 
 #endif // QOPT_LIB_FORMAT_TFLITE_OPTIONS_H

@@ -44,6 +44,9 @@ exportModel(ModuleOp module, ModelFormat format, raw_ostream &out,
 /// Does what `--qopt-legalize-for-export` does.
 LogicalResult legalizeForExport(ModuleOp module, ModelFormat format);
 
+/// Returns the names of the runtimes that can run the TFLite file of `module`.
+SmallVector<StringRef> listAbleRuntimes(ModuleOp module);
+
 /// Returns the schema's name for `op`, such as "CONV_2D", or a custom op's own.
 /// An op that the formats lack has its name in the IR.
 StringRef getBuiltinName(Operation *op);

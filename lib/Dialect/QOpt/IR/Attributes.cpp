@@ -47,6 +47,7 @@ static constexpr KnownAttribute kAttributes[] = {
     {"qopt.qparams", OnOp, is<ArrayAttr>, kList},
     {"qopt.range", OnArgument, is<DenseF64ArrayAttr>, kBounds},
     {"qopt.ranges", OnOp, is<DenseF64ArrayAttr>, kBounds},
+    {"qopt.runtime", OnOp, is<StringAttr>, kText},
     {"qopt.scale", OnPort, is<FloatAttr>, "a float"},
     {"qopt.sentinel", OnOp | OnArgument, is<UnitAttr>, kUnit},
     {"qopt.signature", OnOp, is<StringAttr>, kText},

@@ -1,6 +1,7 @@
 add_qopt_library(QOptQuantInterfaces QuantInterfaces.cpp)
 
 add_qopt_library(QOptDialect
+  AccuracyInterfaces.cpp
   Attributes.cpp
   Canonicalize.cpp
   ControlOps.cpp
@@ -16,5 +17,6 @@ add_qopt_library(QOptDialect
   ScalarExpr.cpp
   SelectionShapes.cpp
   ShapeRules.cpp
+  ShapedBuilder.cpp
   Tensors.cpp
   LINK_LIBS QOptQuantInterfaces)

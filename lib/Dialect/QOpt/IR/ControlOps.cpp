@@ -260,3 +260,9 @@ LogicalResult WhileOp::verifyRegions() {
 
 #define GET_OP_CLASSES
 #include "qopt/Dialect/QOpt/IR/ControlOps.cpp.inc"
+
+bool qopt::isPlainLstm(LstmOp lstm) {
+  return lstm.getInputToInput() && lstm.getActivation() == Activation::Tanh &&
+         !lstm.getCellToForget() && !lstm.getProjection() &&
+         !lstm.getForgetNorm() && !lstm.getDiagonalRecurrent();
+}

@@ -91,8 +91,7 @@ static Scalars evaluateScalars(Region &region, const Scalars &arguments) {
   return lookUp(*region.front().getTerminator());
 }
 
-/// Follows the counters of `loop`.
-static std::optional<int64_t> countTrips(WhileOp loop) {
+std::optional<int64_t> qopt::countTrips(WhileOp loop) {
   Scalars values = llvm::map_to_vector(loop.getInputs(), getConstant);
   for (int64_t trips : llvm::seq(kMaxTrips)) {
     DenseElementsAttr goesOn = evaluateScalars(loop.getCondition(), values)[0];

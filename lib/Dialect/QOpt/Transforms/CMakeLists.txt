@@ -1,1 +1,1 @@
-add_qopt_library(QOptShapes Feedback.cpp FixShapes.cpp RuntimeSlices.cpp LINK_LIBS QOptDialect)
+add_qopt_library(QOptShapes Feedback.cpp FixShapes.cpp Prefixes.cpp RuntimeSlices.cpp LINK_LIBS QOptDialect)

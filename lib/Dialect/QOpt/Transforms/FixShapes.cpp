@@ -2,6 +2,7 @@
 
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 
+#include "Prefixes.h"
 #include "RuntimeSlices.h"
 
 #include "qopt/Dialect/QOpt/IR/ControlOps.h"
@@ -11,6 +12,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_FIXSHAPESPASS
@@ -203,6 +205,7 @@ private:
                       function_ref<bool(unsigned)> isInvariant);
 
   SymbolTable symbols;
+  Prefixes prefixes;
 };
 } // namespace
 
@@ -265,7 +268,7 @@ LogicalResult ShapeFixer::fix(Operation *op) {
       llvm::replace(shape, ShapedType::kDynamic, int64_t(1));
       result.setType(getTensorType(result).clone(shape));
     }
-  if (!isa<ShapeRuleOpInterface>(op))
+  if (!isa<ShapeRuleOpInterface>(op) || prefixes.sink(op))
     return success();
 
   if (failed(inferResultShapes(op)))
@@ -274,6 +277,8 @@ LogicalResult ShapeFixer::fix(Operation *op) {
     if (Value rebuilt = rebuildRuntimeSlice(op)) {
       op->getResult(0).replaceAllUsesWith(rebuilt);
       op->erase();
+    } else {
+      prefixes.record(op);
     }
     return success();
   }
@@ -285,6 +290,8 @@ LogicalResult ShapeFixer::fix(Operation *op) {
 }
 
 LogicalResult ShapeFixer::fix(Block &block) {
+  // They refer to ops that are erased below.
+  llvm::SaveAndRestore outer(prefixes, {});
   for (Operation &op : llvm::make_early_inc_range(block))
     if (failed(fix(&op)))
       return failure();

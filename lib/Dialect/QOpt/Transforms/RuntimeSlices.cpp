@@ -8,18 +8,8 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
-namespace {
-/// The integer `base + offset`, where `base` is null or holds one element.
-struct Index {
-  Value base;
-  int64_t offset = 0;
-  bool operator==(const Index &) const = default;
-};
-} // namespace
-
-/// Traces each element of a short list of integers, or fails.
-static std::optional<SmallVector<Index>> traceIndices(Value list,
-                                                      unsigned depth = 8) {
+std::optional<SmallVector<Index>> qopt::traceIndices(Value list,
+                                                     unsigned depth) {
   SmallVector<Index> indices;
   if (std::optional<Extents> values = getConstantInts(list)) {
     for (int64_t value : *values)
@@ -27,14 +17,17 @@ static std::optional<SmallVector<Index>> traceIndices(Value list,
     return indices;
   }
   RankedTensorType type = getTensorType(list);
-  if (!type.hasStaticShape() || type.getRank() > 1 || depth == 0)
+  if (!type.hasStaticShape() || type.getNumElements() > 16 || depth == 0)
     return std::nullopt;
 
   Operation *op = list.getDefiningOp();
   if (isa_and_present<ExpandDimsOp, ReshapeOp, SqueezeOp>(op))
     return traceIndices(op->getOperand(0), depth - 1);
   if (isa_and_present<ConcatenationOp, PackOp>(op) &&
-      getFusedKindOf(op) == FusedKind::None) {
+      getFusedKindOf(op) == FusedKind::None &&
+      normalizeAxis(isa<PackOp>(op) ? cast<PackOp>(op).getAxis()
+                                    : cast<ConcatenationOp>(op).getAxis(),
+                    type.getRank()) == 0) {
     for (Value part : op->getOperands()) {
       std::optional<SmallVector<Index>> traced = traceIndices(part, depth - 1);
       if (!traced)
@@ -45,18 +38,28 @@ static std::optional<SmallVector<Index>> traceIndices(Value list,
   }
   if (type.getNumElements() != 1)
     return std::nullopt;
-  if (isa_and_present<AddOp>(op) && getFusedKindOf(op) == FusedKind::None) {
+  if (auto slice = dyn_cast_if_present<StridedSliceOp>(op);
+      slice && getShape(slice.getInput()).size() == 1 &&
+      llvm::all_of(op->getOperands().drop_front(), getConstant))
+    if (auto all = traceIndices(slice.getInput(), depth - 1))
+      return {{(*all)[slice.getRanges().front().begin]}};
+  if (isa_and_present<AddOp, SubOp>(op) &&
+      getFusedKindOf(op) == FusedKind::None) {
     auto lhs = traceIndices(op->getOperand(0), depth - 1);
     auto rhs = traceIndices(op->getOperand(1), depth - 1);
-    if (lhs && rhs && !rhs->front().base)
-      return {{{lhs->front().base, lhs->front().offset + rhs->front().offset}}};
+    if (lhs && rhs && !(lhs->front().base && rhs->front().base)) {
+      Index x = lhs->front(), y = rhs->front();
+      if (isa<SubOp>(op))
+        y = {y.base, -y.offset, !y.isNegated};
+      Index sum = y.base ? y : x;
+      sum.offset = x.offset + y.offset;
+      return {{sum}};
+    }
   }
   return {{{list, 0}}};
 }
 
-/// Returns whether `slice` spans every axis but the first, and how it starts
-/// and how long it is there.
-static bool matchRows(SliceOp slice, Index &begin, Index &size) {
+bool qopt::matchRows(SliceOp slice, Index &begin, Index &size) {
   auto begins = traceIndices(slice.getBegin()),
        sizes = traceIndices(slice.getSize());
   if (!begins || !sizes || begins->empty())
@@ -84,7 +87,7 @@ static Value rebuildUpdate(OpBuilder &builder, ConcatenationOp op) {
       !getTensorType(rows).hasStaticShape() ||
       !matchRows(head, headBegin, headSize) ||
       !matchRows(tail, tailBegin, tailSize) || headBegin != Index{} ||
-      !headSize.base || tailSize != Index{nullptr, -1} ||
+      !headSize.base || headSize.isNegated || tailSize != Index{nullptr, -1} ||
       tailBegin != Index{headSize.base, headSize.offset + getShape(rows)[0]})
     return nullptr;
   // The head's other sizes are -1 or whole extents, and both clamp to a start

@@ -1,6 +1,9 @@
 qopt_tablegen(QuantInterfaces.td
   QuantInterfaces.h.inc -gen-op-interface-decls
   QuantInterfaces.cpp.inc -gen-op-interface-defs)
+qopt_tablegen(AccuracyInterfaces.td
+  AccuracyInterfaces.h.inc -gen-op-interface-decls
+  AccuracyInterfaces.cpp.inc -gen-op-interface-defs)
 qopt_tablegen(OpInterfaces.td
   OpInterfaces.h.inc -gen-op-interface-decls
   OpInterfaces.cpp.inc -gen-op-interface-defs)

@@ -19,7 +19,7 @@ class QOpt_UnaryOp<string mnemonic, string brief, string meaning,
 }
 
 def QOpt_AbsOp : QOpt_UnaryOp<"abs", "Absolute value", "abs(x)",
-  [Quant_MinMax<"Signed">], QOpt_Numbers>;
+  [Quant_MinMax<>], QOpt_Numbers>;
 def QOpt_NegOp : QOpt_UnaryOp<"neg", "Negation", "-x", [], QOpt_Numbers>;
 def QOpt_SignOp : QOpt_UnaryOp<"sign", "Sign",
   "select(x > 0, x.like(1), select(x < 0, x.like(-1), 0))", [DecisionOpInterface],
@@ -27,15 +27,15 @@ def QOpt_SignOp : QOpt_UnaryOp<"sign", "Sign",
 def QOpt_SquareOp : QOpt_UnaryOp<"square", "Square", "x * x", [], QOpt_Numbers>;
 def QOpt_SqrtOp : QOpt_UnaryOp<"sqrt", "Square root", "sqrt(x)">;
 def QOpt_RsqrtOp : QOpt_UnaryOp<"rsqrt", "Reciprocal square root",
-  "x.like(1) / sqrt(x)", [Quant_MinMax<"Signed">]>;
+  "x.like(1) / sqrt(x)", [Quant_MinMax<>, Quant_Magnifies<"true">]>;
 def QOpt_ExpOp : QOpt_UnaryOp<"exp", "Exponential", "exp(x)",
-  [Quant_MinMax<"Signed">]>;
+  [Quant_MinMax<>]>;
 def QOpt_LogOp : QOpt_UnaryOp<"log", "Natural logarithm", "log(x)",
-  [Quant_MinMax<"Signed">]>;
+  [Quant_MinMax<>, Quant_Magnifies<"true">]>;
 def QOpt_SinOp : QOpt_UnaryOp<"sin", "Sine", "sin(x)">;
 def QOpt_CosOp : QOpt_UnaryOp<"cos", "Cosine", "cos(x)">;
 def QOpt_ErfOp : QOpt_UnaryOp<"erf", "Error function, which only TOSA has",
-  "x.like(1) - erfc(x)", [Quant_MinMax<"None">]>;
+  "x.like(1) - erfc(x)", [Quant_MinMax<>]>;
 def QOpt_FloorOp : QOpt_UnaryOp<"floor", "Round down", "floor(x)",
   [Quant_IntegerScale<>, Quant_Monotone<"std::floor">, DecisionOpInterface]>;
 def QOpt_CeilOp : QOpt_UnaryOp<"ceil", "Round up", "ceil(x)",
@@ -46,28 +46,30 @@ def QOpt_LogicalNotOp : QOpt_UnaryOp<"logical_not", "Logical negation",
   "x == 0", [], QOpt_Bools>;
 
 def QOpt_ReluOp : QOpt_UnaryOp<"relu", "Rectifier", "max(x, 0)",
-  [Quant_MinMax<>, Quant_Activation<"Relu">]>;
+  [Quant_MinMax<>, Quant_Activation<"Relu">, Quant_KeepsChannels]>;
 def QOpt_Relu6Op : QOpt_UnaryOp<"relu6", "Clamp to [0, 6]", "clamp(x, 0, 6)",
-  [Quant_MinMax<>, Quant_Activation<"Relu6">]>;
+  [Quant_MinMax<>, Quant_Activation<"Relu6">, Quant_KeepsChannels]>;
 def QOpt_ReluN1To1Op : QOpt_UnaryOp<"relu_n1_to_1", "Clamp to [-1, 1]",
-  "clamp(x, -1, 1)", [Quant_MinMax<"Bytes">, Quant_Activation<"ReluN1To1">]>;
+  "clamp(x, -1, 1)", [Quant_MinMax<>, Quant_Activation<"ReluN1To1">]>;
 def QOpt_Relu0To1Op : QOpt_UnaryOp<"relu_0_to_1", "Clamp to [0, 1]",
-  "clamp(x, 0, 1)", [Quant_MinMax<"Bytes">, Quant_RangeTransfer<"{0, 1}">]>;
+  "clamp(x, 0, 1)", [Quant_MinMax<>, Quant_RangeTransfer<"{0, 1}">]>;
 def QOpt_LeakyReluOp : QOpt_UnaryOp<"leaky_relu", "Leaky rectifier",
   "select(x > 0, x, x * getAlpha())",
-  [Quant_MinMax<>, Quant_NominalRange<-5, 15>], QOpt_Reals,
+  [Quant_MinMax<>, Quant_NominalRange<-5, 15>, Quant_KeepsChannels], QOpt_Reals,
   (ins QOpt_FloatAttr:$alpha)>;
 def QOpt_EluOp : QOpt_UnaryOp<"elu", "Exponential linear unit",
-  "select(x < 0, expm1(x), x)", [Quant_MinMax<"Int8">]>;
+  "select(x < 0, expm1(x), x)", [Quant_MinMax<>]>;
 def QOpt_GeluOp : QOpt_UnaryOp<"gelu", "Gaussian error linear unit",
   "x * 0.5 * (getApproximate() ? tanh((x + x * 0.044715 * x * x) * 0.7978845608) + 1 : erfc(x * -0.7071067812))",
-  [Quant_MinMax<"Bytes">], QOpt_Reals, (ins UnitAttr:$approximate)>;
+  [Quant_MinMax<>], QOpt_Reals, (ins UnitAttr:$approximate)>;
 def QOpt_HardSwishOp : QOpt_UnaryOp<"hard_swish", "Hard swish",
-  "x * clamp(x + 3, 0, 6) / 6", [Quant_MinMax<"Bytes">]>;
+  "x * clamp(x + 3, 0, 6) / 6", [Quant_MinMax<>, Quant_RelevantDomain<"-3">]>;
+// Beyond these domains, not even a 16-bit result changes.
 def QOpt_LogisticOp : QOpt_UnaryOp<"logistic", "Sigmoid",
-  "x.like(1) / (exp(-x) + 1)", [Quant_Predefined<"Logistic">]>;
+  "x.like(1) / (exp(-x) + 1)",
+  [Quant_Predefined<"Logistic">, Quant_RelevantDomain<"-11.1", "11.1">]>;
 def QOpt_TanhOp : QOpt_UnaryOp<"tanh", "Hyperbolic tangent", "tanh(x)",
-  [Quant_Predefined<"Tanh">]>;
+  [Quant_Predefined<"Tanh">, Quant_RelevantDomain<"-5.9", "5.9">]>;
 
 def QOpt_FakeQuantOp : QOpt_UnaryOp<"fake_quant",
   "Round to the grid of a range learned in training",
@@ -130,11 +132,13 @@ let details = [{
     to be a power of two and shifts instead of multiplying.
   }] in {
 def QOpt_AddOp : QOpt_ArithmeticOp<"add", "Sum", "x + y",
-  [Quant_MinMax<>, Quant_NominalRange<-20, 20>], (ins UnitAttr:$pot_scale)>;
+  [Quant_MinMax<>, Quant_NominalRange<-20, 20>, Quant_ChannelFlow<"All">],
+  (ins UnitAttr:$pot_scale)>;
 def QOpt_SubOp : QOpt_ArithmeticOp<"sub", "Difference", "x - y",
-  [Quant_MinMax<>], (ins UnitAttr:$pot_scale)>;
+  [Quant_MinMax<>, Quant_ChannelFlow<"All">], (ins UnitAttr:$pot_scale)>;
 }
-def QOpt_MulOp : QOpt_ArithmeticOp<"mul", "Product", "x * y", [Quant_MinMax<>]>;
+def QOpt_MulOp : QOpt_ArithmeticOp<"mul", "Product", "x * y",
+  [Quant_MinMax<>, Quant_ChannelFlow<"Any">]>;
 let details = "An integer divisor of zero counts as one." in {
 def QOpt_DivOp : QOpt_ArithmeticOp<"div", "Quotient", "x / y">;
 def QOpt_FloorDivOp : QOpt_BinaryOp<"floor_div", "Quotient, rounded down",
@@ -147,7 +151,7 @@ def QOpt_PowOp : QOpt_BinaryOp<"pow", "Power", "pow(x, y)">;
 def QOpt_Atan2Op : QOpt_BinaryOp<"atan2", "Angle of the point (rhs, lhs)",
   "atan2(x, y)", [], QOpt_Floats>;
 def QOpt_SquaredDifferenceOp : QOpt_BinaryOp<"squared_difference",
-  "Square of the difference", "(x - y) * (x - y)", [Quant_MinMax<"Int8">]>;
+  "Square of the difference", "(x - y) * (x - y)", [Quant_MinMax<>]>;
 def QOpt_MaximumOp : QOpt_BinaryOp<"maximum", "Larger value", "max(x, y)",
   [Quant_Propagate<"Kernel">]>;
 def QOpt_MinimumOp : QOpt_BinaryOp<"minimum", "Smaller value", "min(x, y)",
@@ -164,7 +168,7 @@ def QOpt_RightShiftOp : QOpt_BinaryOp<"right_shift",
 class QOpt_CompareOp<string mnemonic, string relation, Type type = QOpt_Numbers>
     : QOpt_ElementwiseOp<mnemonic, "Comparison `" # relation # "`",
                          "x " # relation # " y",
-                         [QOpt_AlikeOperands<>, Quant_MinMax<"Bytes">]> {
+                         [QOpt_AlikeOperands<>, Quant_MinMax<>]> {
   let arguments = (ins type:$lhs, type:$rhs);
   let results = (outs QOpt_Bools:$result);
 }
@@ -191,7 +195,8 @@ def QOpt_AddNOp : QOpt_ElementwiseOp<"add_n", "Sum of any number of tensors",
 
 def QOpt_PReluOp : QOpt_ElementwiseOp<"prelu", "Rectifier with learned slopes",
     "select(x >= 0, x, x * y)",
-    [QOpt_Computes<>, Quant_MinMax<"Bytes">, Quant_ChannelParameters<>]> {
+    [QOpt_Computes<>, Quant_MinMax<>, Quant_ChannelParameters<>,
+     Quant_KeepsChannels]> {
   let arguments = (ins QOpt_Reals:$input, QOpt_Weights:$alpha);
   let results = (outs QOpt_Reals:$result);
 }
@@ -199,7 +204,7 @@ def QOpt_PReluOp : QOpt_ElementwiseOp<"prelu", "Rectifier with learned slopes",
 def QOpt_BatchNormOp : QOpt_ElementwiseOp<"batch_norm",
     "Normalization by learned statistics",
     "(x - y) / sqrt(operands[2] + getEpsilon()) * operands[3] + operands[4]",
-    [QOpt_Computes<>, Quant_MinMax<"None">, Quant_ChannelParameters<>,
+    [QOpt_Computes<>, Quant_MinMax<>, Quant_ChannelParameters<>,
      Quant_NominalRange<-15, 15>]> {
   let arguments = (ins QOpt_Reals:$input, QOpt_Weights:$mean,
                        QOpt_Weights:$variance, QOpt_Weights:$gamma,
@@ -219,11 +224,15 @@ class QOpt_ReduceOp<string mnemonic, string brief, list<Trait> traits = [],
   let results = (outs type:$result);
   let shapeRule = "inferReducedShape(*this, getKeepDims(), shapes)";
 }
-def QOpt_SumOp : QOpt_ReduceOp<"sum", "Sum", [Quant_MinMax<"Bytes">]>;
-def QOpt_MeanOp : QOpt_ReduceOp<"mean", "Mean", [Quant_MinMax<>]>;
+defvar QOpt_ReducedChannels =
+  Quant_ChannelFlow<"ofReduction(getInput(), getAxes())">;
+def QOpt_SumOp : QOpt_ReduceOp<"sum", "Sum",
+  [Quant_MinMax<>, QOpt_ReducedChannels]>;
+def QOpt_MeanOp : QOpt_ReduceOp<"mean", "Mean",
+  [Quant_MinMax<>, QOpt_ReducedChannels]>;
 def QOpt_ReduceProdOp : QOpt_ReduceOp<"reduce_prod", "Product">;
 def QOpt_ReduceMaxOp : QOpt_ReduceOp<"reduce_max", "Largest value",
-  [Quant_Propagate<"Kernel">]>;
+  [Quant_Propagate<"Kernel">, QOpt_ReducedChannels]>;
 def QOpt_ReduceMinOp : QOpt_ReduceOp<"reduce_min", "Smallest value",
   [Quant_Propagate<"Kernel">]>;
 def QOpt_ReduceAnyOp : QOpt_ReduceOp<"reduce_any", "Disjunction", [], QOpt_Bools>;
@@ -231,7 +240,7 @@ def QOpt_ReduceAllOp : QOpt_ReduceOp<"reduce_all", "Conjunction", [], QOpt_Bools
 
 class QOpt_ArgOp<string mnemonic, string extreme>
     : QOpt_PureOp<mnemonic, "First position of the " # extreme # " value",
-                  [Quant_MinMax<"Bytes">]> {
+                  [Quant_MinMax<>]> {
   let arguments = (ins QOpt_Comparables:$input, QOpt_Indices:$axis);
   let results = (outs QOpt_Indices:$result);
   let shapeRule = "inferPositionShape(*this, shapes)";
@@ -247,7 +256,7 @@ def QOpt_CumsumOp : QOpt_PureOp<"cumsum", "Running sum along an axis",
 }
 
 def QOpt_TopKOp : QOpt_PureOp<"top_k", "Largest values along the last axis",
-    [QOpt_Computes<>, Quant_Propagate<"Kernel", "Bytes">]> {
+    [QOpt_Computes<>, Quant_Propagate<"Kernel">]> {
   let description = "In falling order; of equal values, the earlier comes first.";
   let arguments = (ins QOpt_Numbers:$input, QOpt_Indices:$k);
   let results = (outs QOpt_Numbers:$values, QOpt_Indices:$indices);

@@ -8,12 +8,17 @@ include "qopt/Dialect/QOpt/IR/QOptBase.td"
 // An op whose result holds elements of its first operand. `tie` is the
 // `TieKind` under which they share a qparam.
 class QOpt_MoveOp<string mnemonic, string brief, dag rest, string tie = "Kernel",
-                  string kernels = "All", list<int> data = [0]>
-    : QOpt_PureOp<mnemonic, brief,
-                  [QOpt_Moves<data>, Quant_Propagate<tie, kernels>]> {
+                  list<int> data = [0], list<Trait> traits = []>
+    : QOpt_PureOp<mnemonic, brief, !listconcat(
+        [QOpt_Moves<data>, Quant_Propagate<tie>], traits)> {
   let arguments = !con((ins QOpt_Data:$input), rest);
   let results = (outs QOpt_Data:$result);
 }
+
+// One that leaves the channels in place if it keeps their number.
+class QOpt_RegroupOp<string mnemonic, string brief, dag rest,
+                     string tie = "Kernel">
+    : QOpt_MoveOp<mnemonic, brief, rest, tie, traits = [Quant_KeepsChannels]>;
 
 //===----------------------------------------------------------------------===//
 // Shapes as values, and tensors made from them
@@ -42,7 +47,7 @@ def QOpt_RangeOp : QOpt_PureOp<"range", "Steps from a start to before a limit",
 }
 
 def QOpt_FillOp : QOpt_PureOp<"fill", "Tensor of one value",
-    [QOpt_Moves<[1]>, Quant_Propagate<"Kernel", "Signed">]> {
+    [QOpt_Moves<[1]>, Quant_Propagate<"Kernel">]> {
   let arguments = (ins QOpt_Indices:$shape, QOpt_Data:$value);
   let results = (outs QOpt_Data:$result);
 }
@@ -55,7 +60,7 @@ def QOpt_ZerosLikeOp : QOpt_PureOp<"zeros_like", "Zeros in a tensor's shape",
 }
 
 def QOpt_OneHotOp : QOpt_PureOp<"one_hot", "New axis that marks each index",
-    [QOpt_Moves<[2, 3]>, Quant_Propagate<"Join", "Int8">]> {
+    [QOpt_Moves<[2, 3]>, Quant_Propagate<"Join">]> {
   let arguments = (ins QOpt_Indices:$indices, QOpt_Indices:$depth,
                        QOpt_Data:$on_value, QOpt_Data:$off_value,
                        QOpt_Int<-1>:$axis);
@@ -66,13 +71,13 @@ def QOpt_OneHotOp : QOpt_PureOp<"one_hot", "New axis that marks each index",
 // The same elements in another arrangement
 //===----------------------------------------------------------------------===//
 
-def QOpt_ReshapeOp : QOpt_MoveOp<"reshape",
+def QOpt_ReshapeOp : QOpt_RegroupOp<"reshape",
   "New shape, in which one extent may be left open as -1",
   (ins QOpt_Indices:$shape), "View">;
-def QOpt_SqueezeOp : QOpt_MoveOp<"squeeze",
+def QOpt_SqueezeOp : QOpt_RegroupOp<"squeeze",
   "Removal of the listed axes of extent 1, or of all such axes",
   (ins DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$axes)>;
-def QOpt_ExpandDimsOp : QOpt_MoveOp<"expand_dims", "New axis of extent 1",
+def QOpt_ExpandDimsOp : QOpt_RegroupOp<"expand_dims", "New axis of extent 1",
   (ins QOpt_Indices:$axis)>;
 def QOpt_TransposeOp : QOpt_MoveOp<"transpose",
   "Axis `i` of the result is axis `permutation[i]` of the input",
@@ -81,18 +86,15 @@ def QOpt_ReverseOp : QOpt_MoveOp<"reverse", "Reversal of the given axes",
   (ins QOpt_Indices:$axes)>;
 def QOpt_ReverseSequenceOp : QOpt_MoveOp<"reverse_sequence",
   "Reversal of the start of each sequence of a batch",
-  (ins QOpt_Indices:$lengths, QOpt_IntAttr:$seq_dim, QOpt_Int<>:$batch_dim),
-  "Kernel", "UInt8">;
+  (ins QOpt_Indices:$lengths, QOpt_IntAttr:$seq_dim, QOpt_Int<>:$batch_dim)>;
 def QOpt_SpaceToDepthOp : QOpt_MoveOp<"space_to_depth",
-  "Blocks of pixels become channels", (ins QOpt_Positive:$block_size),
-  "Kernel", "Bytes">;
+  "Blocks of pixels become channels", (ins QOpt_Positive:$block_size)>;
 def QOpt_DepthToSpaceOp : QOpt_MoveOp<"depth_to_space",
-  "Channels become blocks of pixels", (ins QOpt_Positive:$block_size),
-  "Kernel", "Bytes">;
-def QOpt_SpaceToBatchNdOp : QOpt_MoveOp<"space_to_batch_nd",
+  "Channels become blocks of pixels", (ins QOpt_Positive:$block_size)>;
+def QOpt_SpaceToBatchNdOp : QOpt_RegroupOp<"space_to_batch_nd",
   "Each position in a block of the padded input becomes a batch",
   (ins QOpt_Indices:$block_shape, QOpt_Indices:$paddings)>;
-def QOpt_BatchToSpaceNdOp : QOpt_MoveOp<"batch_to_space_nd",
+def QOpt_BatchToSpaceNdOp : QOpt_RegroupOp<"batch_to_space_nd",
   "Batches become positions in a block, and the result is cropped",
   (ins QOpt_Indices:$block_shape, QOpt_Indices:$crops)>;
 
@@ -143,7 +145,7 @@ def QOpt_GatherNdOp : QOpt_MoveOp<"gather_nd",
 }
 
 def QOpt_EmbeddingLookupOp : QOpt_PureOp<"embedding_lookup", "Rows of a table",
-    [Quant_Propagate<"Part", "Int8">]> {
+    [Quant_Propagate<"Part">]> {
   let description = [{
     An index outside the table is clamped. A quantized table, whose rows may
     each have a scale, can give a float result.
@@ -177,28 +179,30 @@ class QOpt_JoinOp<string mnemonic, string brief, dag options = (ins),
   let results = (outs QOpt_Data:$result);
 }
 def QOpt_ConcatenationOp : QOpt_JoinOp<"concatenation", "Join along an axis",
-  (ins QOpt_Fused:$activation), [Quant_FusedActivation<>]>;
+  (ins QOpt_Fused:$activation),
+  [Quant_FusedActivation<>, Quant_ChannelFlow<"ofJoin(getResult(), getAxis())">]>;
 def QOpt_PackOp : QOpt_JoinOp<"pack", "Join along a new axis">;
 
 let description = "`paddings` is `[rank, 2]`: the cells before and after each axis.",
     shapeRule = "inferPaddedShape(*this, shapes)" in {
 def QOpt_PadOp : QOpt_MoveOp<"pad", "Border of real zeros",
-  (ins QOpt_Indices:$paddings)>;
+  (ins QOpt_Indices:$paddings),
+  traits = [Quant_ChannelFlow<"ofPad(getPaddings())">]>;
 def QOpt_PadV2Op : QOpt_MoveOp<"pad_v2", "Border of a given value",
-  (ins QOpt_Indices:$paddings, QOpt_Data:$value), "Join", "All", [0, 2]>;
+  (ins QOpt_Indices:$paddings, QOpt_Data:$value), "Join", [0, 2]>;
 def QOpt_MirrorPadOp : QOpt_MoveOp<"mirror_pad", "Border that mirrors the input",
   (ins QOpt_Indices:$paddings, QOpt_MirrorModeAttr:$mode)>;
 }
 
 def QOpt_TileOp : QOpt_MoveOp<"tile", "Repetition along each axis",
-  (ins QOpt_Indices:$multiples), "Kernel", "Bytes">;
+  (ins QOpt_Indices:$multiples)>;
 def QOpt_BroadcastToOp : QOpt_MoveOp<"broadcast_to", "Broadcast to a shape",
   (ins QOpt_Indices:$shape)>;
 def QOpt_DilateOp : QOpt_MoveOp<"dilate", "Elements spread apart by a value",
-  (ins QOpt_Indices:$dilations, QOpt_Data:$value), "Join", "All", [0, 2]>;
+  (ins QOpt_Indices:$dilations, QOpt_Data:$value), "Join", [0, 2]>;
 def QOpt_DynamicUpdateSliceOp : QOpt_MoveOp<"dynamic_update_slice",
   "Replacement of a block, whose start is clamped so that it fits",
-  (ins QOpt_Data:$update, QOpt_Indices:$start), "Kernel", "Int8", [0, 1]>;
+  (ins QOpt_Data:$update, QOpt_Indices:$start), "Kernel", [0, 1]>;
 
 def QOpt_MatrixDiagOp : QOpt_PureOp<"matrix_diag",
     "Diagonal matrices from the last axis", [QOpt_Moves<>]> {
@@ -207,7 +211,7 @@ def QOpt_MatrixDiagOp : QOpt_PureOp<"matrix_diag",
 }
 def QOpt_MatrixSetDiagOp : QOpt_MoveOp<"matrix_set_diag",
   "Replacement of the diagonal of each matrix", (ins QOpt_Data:$diagonal),
-  "Kernel", "All", [0, 1]>;
+  "Kernel", [0, 1]>;
 
 def QOpt_ScatterNdOp : QOpt_PureOp<"scatter_nd",
     "Sum of slices, each at its position in a tensor of zeros", [QOpt_Moves<[1]>]> {

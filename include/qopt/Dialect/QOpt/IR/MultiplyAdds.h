@@ -12,6 +12,11 @@ class Operation;
 
 namespace qopt {
 
+class WhileOp;
+
+/// Returns how often `loop` runs, unless the data decides that.
+std::optional<int64_t> countTrips(WhileOp loop);
+
 /// Returns the multiply-accumulates (MACs) of one run of `op`, which must have
 /// static shapes: those of a convolution, a product of matrices or a recurrent
 /// layer, or of such ops in its regions.

@@ -28,7 +28,8 @@ class QOpt_ConvOptions<int rank> {
 defvar QOpt_LayerOperands = (ins QOpt_Reals:$input, QOpt_Weights:$weights,
                                  Optional<QOpt_Biases>:$bias);
 
-def QOpt_Conv2DOp : QOpt_WeightedOp<"conv_2d", "2-D convolution", 0, 0, 3> {
+def QOpt_Conv2DOp : QOpt_WeightedOp<"conv_2d", "2-D convolution", 0, 0, 3,
+                                    [Quant_Window<>]> {
   let description = [{
     The input is `[N, H, W, C]` and the weights are `[O, KH, KW, C / groups]`.
     `same` padding gives `ceil(H / stride)` rows, and puts an odd cell at the end.
@@ -37,7 +38,7 @@ def QOpt_Conv2DOp : QOpt_WeightedOp<"conv_2d", "2-D convolution", 0, 0, 3> {
 }
 
 def QOpt_DepthwiseConv2DOp : QOpt_WeightedOp<"depthwise_conv_2d",
-    "2-D convolution of each channel alone", 0, 3, -1> {
+    "2-D convolution of each channel alone", 0, 3, -1, [Quant_Window<>]> {
   let description = [{
     The weights are `[1, KH, KW, C * multiplier]`, and result channel `o` reads
     input channel `o / multiplier`.
@@ -46,7 +47,7 @@ def QOpt_DepthwiseConv2DOp : QOpt_WeightedOp<"depthwise_conv_2d",
 }
 
 def QOpt_TransposeConvOp : QOpt_WeightedOp<"transpose_conv",
-    "Transposed 2-D convolution", 2, 0, 3> {
+    "Transposed 2-D convolution", 2, 0, 3, [Quant_Window<"1", "true">]> {
   let description = [{
     The weights are `[O, KH, KW, C]`. Input row `y` adds to the result's row
     `y * stride + ky - pad`, where `pad` is what a convolution of the result
@@ -88,7 +89,7 @@ def QOpt_Conv3DTransposeOp : QOpt_PureOp<"conv_3d_transpose",
 }
 
 def QOpt_BatchMatMulOp : QOpt_PureOp<"batch_matmul",
-    "Products of matrices", [QOpt_Computes<>, Quant_MinMax<"Signed">]> {
+    "Products of matrices", [QOpt_Computes<>, Quant_MinMax<>]> {
   let description = [{
     The leading axes are broadcast. `adj_x` and `adj_y` swap the last two axes
     of an operand.
@@ -114,23 +115,24 @@ class QOpt_PoolOp<string mnemonic, string brief, list<Trait> traits = []>
     "inferPoolShape(*this, getWindow(), getPadding(), getStrides(), shapes)";
 }
 def QOpt_AveragePool2DOp : QOpt_PoolOp<"average_pool_2d", "Mean",
-  [Quant_Propagate<"Kernel">]>;
+  [Quant_Propagate<"Kernel">, Quant_KeepsChannels, AveragingOpInterface]>;
 def QOpt_MaxPool2DOp : QOpt_PoolOp<"max_pool_2d", "Maximum",
-  [Quant_Propagate<"MaxPool">]>;
+  [Quant_Propagate<"MaxPool">, Quant_KeepsChannels]>;
 def QOpt_L2Pool2DOp : QOpt_PoolOp<"l2_pool_2d", "Root mean square">;
 
-class QOpt_ResizeOp<string mnemonic, string brief, Type type>
-    : QOpt_PureOp<mnemonic, brief, [QOpt_Moves<>, Quant_Propagate<"Kernel">]> {
+class QOpt_ResizeOp<string mnemonic, string brief, list<Trait> traits = []>
+    : QOpt_PureOp<mnemonic, brief, !listconcat(
+        [QOpt_Moves<>, Quant_Propagate<"Kernel">, Quant_KeepsChannels], traits)> {
   let description = "The input is `[N, H, W, C]`, and `size` is the new `H` and `W`.";
-  let arguments = (ins type:$input, QOpt_Indices:$size,
+  let arguments = (ins QOpt_Numbers:$input, QOpt_Indices:$size,
                        UnitAttr:$align_corners, UnitAttr:$half_pixel_centers);
-  let results = (outs type:$result);
+  let results = (outs QOpt_Numbers:$result);
   let shapeRule = "inferResizedShape(*this, shapes)";
 }
 def QOpt_ResizeBilinearOp : QOpt_ResizeOp<"resize_bilinear",
-  "Resize by linear interpolation", QOpt_Numbers>;
+  "Resize by linear interpolation", [AveragingOpInterface]>;
 def QOpt_ResizeNearestNeighborOp : QOpt_ResizeOp<"resize_nearest_neighbor",
-  "Resize by repeating or dropping pixels", QOpt_Numbers>;
+  "Resize by repeating or dropping pixels">;
 
 //===----------------------------------------------------------------------===//
 // Normalizations
@@ -145,14 +147,16 @@ class QOpt_NormalizeOp<string mnemonic, string brief, list<Trait> traits,
 }
 
 def QOpt_SoftmaxOp : QOpt_NormalizeOp<"softmax",
-  "Softmax of `beta * x` along the last axis", [Quant_Predefined<"Softmax">],
+  "Softmax of `beta * x` along the last axis",
+  [Quant_Predefined<"Softmax">,
+   Quant_RelevantDomain<"getLeastLogit(*this, getBeta())">],
   (ins QOpt_Float<"1.0f">:$beta)>;
 def QOpt_LogSoftmaxOp : QOpt_NormalizeOp<"log_softmax",
   "Logarithm of the softmax along the last axis",
-  [Quant_Predefined<"LogSoftmax", "Bytes">]>;
+  [Quant_Predefined<"LogSoftmax">]>;
 def QOpt_L2NormalizationOp : QOpt_NormalizeOp<"l2_normalization",
     "Unit vectors along the last axis",
-    [Quant_Predefined<"L2Normalize", "Bytes">]> {
+    [Quant_Predefined<"L2Normalize">, Quant_Magnifies<>]> {
   let description = "Each element is `x / max(sqrt(sum(x * x)), 1e-6)`.";
 }
 def QOpt_LocalResponseNormalizationOp : QOpt_NormalizeOp<
@@ -166,7 +170,8 @@ def QOpt_LocalResponseNormalizationOp : QOpt_NormalizeOp<
 }
 def QOpt_InstanceNormOp : QOpt_NormalizeOp<"instance_norm",
     "Normalization of each channel of each image",
-    [Quant_MinMax<"None">, Quant_ChannelParameters<>, Quant_FusedActivation<>],
+    [Quant_MinMax<>, Quant_ChannelParameters<>, Quant_FusedActivation<>,
+     Quant_Magnifies<>],
     (ins QOpt_Weights:$gamma, QOpt_Weights:$beta, QOpt_FloatAttr:$epsilon,
          QOpt_Fused:$activation)> {
   let description = [{
@@ -178,7 +183,7 @@ def QOpt_InstanceNormOp : QOpt_NormalizeOp<"instance_norm",
 }
 def QOpt_RmsNormOp : QOpt_NormalizeOp<"rms_norm",
     "Normalization by the root mean square of the last axis",
-    [Quant_MinMax<"None">, Quant_ChannelParameters<>],
+    [Quant_MinMax<>, Quant_ChannelParameters<>, Quant_Magnifies<>],
     (ins QOpt_Weights:$gamma, QOpt_FloatAttr:$epsilon)> {
   let description = [{
     Each element is `x / sqrt(mean(x * x) + epsilon) * gamma`, where `gamma`

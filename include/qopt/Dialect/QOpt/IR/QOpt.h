@@ -5,8 +5,8 @@
 
 // The other ops are in ControlOps.h, MathOps.h, MovementOps.h and NNOps.h.
 
+#include "qopt/Dialect/QOpt/IR/AccuracyInterfaces.h"
 #include "qopt/Dialect/QOpt/IR/OpInterfaces.h"
-#include "qopt/Dialect/QOpt/IR/QuantInterfaces.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
@@ -16,7 +16,6 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "qopt/Dialect/QOpt/IR/QOptDialect.h.inc"
-#include "qopt/Dialect/QOpt/IR/QOptEnums.h.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "qopt/Dialect/QOpt/IR/QOptAttrs.h.inc"
@@ -34,6 +33,9 @@ inline constexpr StringLiteral kNameAttr = "qopt.name";
 inline constexpr StringLiteral kNamesAttr = "qopt.names";
 inline constexpr StringLiteral kSignatureAttr = "qopt.signature";
 inline constexpr StringLiteral kSignatureNameAttr = "qopt.signature_name";
+
+/// On an op: the name of the type in which it is to compute.
+inline constexpr StringLiteral kPrecisionAttr = "qopt.precision";
 
 /// On an argument: the number of the result that it takes in the next run.
 inline constexpr StringLiteral kFeedbackAttr = "qopt.feedback";
@@ -92,20 +94,6 @@ inline int64_t normalizeAxis(int64_t axis, int64_t rank) {
 /// Returns the constant `axes` of a verified op, counted from the start, sorted
 /// and without repeats.
 Extents getNormalizedAxes(Value axes, int64_t rank);
-
-/// One axis of a convolution or a pool.
-struct WindowAxis {
-  Padding padding;
-  int64_t size;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-
-  int64_t getSpan() const { return (size - 1) * dilation + 1; }
-  /// Returns the number of windows along `extent` cells.
-  int64_t getOutputExtent(int64_t extent) const;
-  /// Returns the number of padding cells before the first of `extent` cells.
-  int64_t getPaddingBefore(int64_t extent) const;
-};
 
 /// The elements `begin + i * stride` for `i < size`.
 struct SliceRange {

@@ -6,7 +6,7 @@
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "qopt/Dialect/QOpt/IR/OpInterfaces.td"
-include "qopt/Dialect/QOpt/IR/QuantInterfaces.td"
+include "qopt/Dialect/QOpt/IR/AccuracyInterfaces.td"
 
 def QOpt_Dialect : Dialect {
   let name = "qopt";

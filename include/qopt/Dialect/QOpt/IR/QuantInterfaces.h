@@ -35,25 +35,12 @@ enum class TieKind {
   Kernel,
 };
 
-/// A set of activation types, as a mask.
-enum class KernelTypes : unsigned {
-  None = 0,
-  UInt8 = 1,
-  Int8 = 2,
-  Int16 = 4,
-  Bytes = UInt8 | Int8,
-  Signed = Int8 | Int16,
-  All = UInt8 | Int8 | Int16,
-};
-
 struct QParamRule {
   QParamKind kind = QParamKind::MinMax;
   /// Each of these three details belongs to one kind.
   BoundedFunction function = BoundedFunction::Logistic;
   Wholeness wholeness = Wholeness::Always;
   TieKind tie = TieKind::Kernel;
-  /// The types for which TFLite has a kernel of the op.
-  KernelTypes kernels = KernelTypes::All;
 
   static QParamRule minMax() { return {}; }
   static QParamRule predefined(BoundedFunction function) {
@@ -64,15 +51,6 @@ struct QParamRule {
   }
   static QParamRule propagate(TieKind tie) {
     return {.kind = QParamKind::Propagate, .tie = tie};
-  }
-
-  QParamRule withKernels(KernelTypes types) const {
-    QParamRule rule = *this;
-    rule.kernels = types;
-    return rule;
-  }
-  bool hasKernel(KernelTypes type) const {
-    return llvm::to_underlying(kernels) & llvm::to_underlying(type);
   }
 };
 

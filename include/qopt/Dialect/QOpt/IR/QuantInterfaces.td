@@ -40,35 +40,30 @@ def QParamOpInterface : Quant_OpInterface<"QParamOpInterface"> {
   ];
 }
 
-// `kernels` names the types for which TFLite has a kernel of the op: a member
-// of `KernelTypes`.
-class Quant_Rule<string rule, string kernels>
+class Quant_Rule<string rule>
     : Quant_Implements<QParamOpInterface,
         "::mlir::qopt::QParamRule getQParamRule() {"
-        "  return ::mlir::qopt::QParamRule::" # rule #
-        "      .withKernels(::mlir::qopt::KernelTypes::" # kernels # ");"
+        "  return ::mlir::qopt::QParamRule::" # rule # ";"
         "}">;
 
 // Each result is quantized for its own range. This is also the rule of an op
 // that has no real-valued result, such as a comparison.
-class Quant_MinMax<string kernels = "All"> : Quant_Rule<"minMax()", kernels>;
+class Quant_MinMax : Quant_Rule<"minMax()">;
 
 // The result is that of the `BoundedFunction` named `function`, for which the
 // scheme has a fixed qparam.
-class Quant_Predefined<string function, string kernels = "All">
-    : Quant_Rule<"predefined(::mlir::qopt::BoundedFunction::" # function # ")",
-                 kernels>;
+class Quant_Predefined<string function>
+    : Quant_Rule<"predefined(::mlir::qopt::BoundedFunction::" # function # ")">;
 
 // The results are whole numbers, so their scale is one too. With "Operands"
 // for `whole`, that holds only when the operands are whole numbers.
-class Quant_IntegerScale<string whole = "Always", string kernels = "None">
-    : Quant_Rule<"integerScale(::mlir::qopt::Wholeness::" # whole # ")",
-                 kernels>;
+class Quant_IntegerScale<string whole = "Always">
+    : Quant_Rule<"integerScale(::mlir::qopt::Wholeness::" # whole # ")">;
 
 // The op works on codes, so operands and results can share one qparam. `tie`
 // is a member of `TieKind`.
-class Quant_Propagate<string tie, string kernels = "All">
-    : Quant_Rule<"propagate(::mlir::qopt::TieKind::" # tie # ")", kernels>;
+class Quant_Propagate<string tie>
+    : Quant_Rule<"propagate(::mlir::qopt::TieKind::" # tie # ")">;
 
 def DecisionOpInterface : Quant_OpInterface<"DecisionOpInterface"> {
   let description = [{
@@ -77,6 +72,22 @@ def DecisionOpInterface : Quant_OpInterface<"DecisionOpInterface"> {
     so accuracy is judged on the operands. An op whose results are indices or
     booleans counts as a decision without this interface.
   }];
+}
+
+def DecomposableOpInterface : Quant_OpInterface<"DecomposableOpInterface"> {
+  let description = [{
+    An op of another dialect that can be spelled in qopt's ops. Once it is, qopt
+    can run it, and so calibrate it, recover its accuracy and compile it.
+  }];
+  let methods = [
+    InterfaceMethod<[{
+        Builds ops that compute the results, and returns those. The ops are
+        qopt's, or can be decomposed in turn. Returns nothing, and builds
+        nothing, if this op has no such form.
+      }],
+      "::llvm::SmallVector<::mlir::Value>", "decompose",
+      (ins "::mlir::OpBuilder &":$builder)>,
+  ];
 }
 
 //===----------------------------------------------------------------------===//

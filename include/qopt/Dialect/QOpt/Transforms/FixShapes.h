@@ -24,6 +24,10 @@ StringRef getSignatureName(Operation *function);
 LogicalResult fixShapes(ModuleOp module,
                         ArrayRef<std::string> inputShapes = {});
 
+/// Returns whether `function` takes as many rows of a tensor as its data says.
+/// Only `fixShapes` gives the ops after that static shapes.
+bool hasDataDependentShapes(func::FuncOp function);
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qopt/Dialect/QOpt/Transforms/Passes.h.inc"

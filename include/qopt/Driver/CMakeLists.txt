@@ -1,0 +1,1 @@
+qopt_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name Driver")

@@ -1,0 +1,63 @@
+//===- Runtime.h - Whoever will run a model, as data ------------*- C++ -*-===//
+
+#ifndef QOPT_QUANTIZER_RUNTIME_H
+#define QOPT_QUANTIZER_RUNTIME_H
+
+// The quantizer asks a runtime's profile which types it may choose, and export
+// asks it what has to be rewritten or refused. The ops know no runtime.
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/BitmaskEnum.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace mlir::qopt {
+
+/// On a module: the name of the runtime that it was quantized for.
+inline constexpr StringLiteral kRuntimeAttr = "qopt.runtime";
+
+/// A set of types in which an op can compute, as a mask.
+enum class KernelTypes : unsigned {
+  None = 0,
+  UInt8 = 1,
+  Int8 = 2,
+  Int16 = 4,
+  Float = 8,
+  /// Integers that are no codes, and booleans.
+  Integer = 16,
+  LLVM_MARK_AS_BITMASK_ENUM(Integer)
+};
+LLVM_ENABLE_BITMASK_ENUMS_IN_NAMESPACE();
+
+struct RuntimeProfile {
+  /// Ops of other dialects than qopt's count as having every kernel.
+  bool hasKernel(Operation *op, KernelTypes type) const;
+
+  /// As the flag and as people spell it.
+  StringRef name, title;
+  /// By the names of the ops, without the dialect's.
+  llvm::StringMap<KernelTypes> kernels;
+  /// What the ops that are not listed have.
+  KernelTypes others = KernelTypes::None;
+  /// Whether any op computes on floats.
+  bool hasFloats = true;
+  /// Whether a layer can round its float input at run time.
+  bool hasDynamicRange = false;
+  /// Whether codes go from 8 to 16 bits in one op.
+  bool widensCodes = false;
+  /// Whether the kernels are TFLite Micro's: without 64-bit indices, without
+  /// the options of an LSTM, and with a ReLU6 that cannot rescale.
+  bool isMicro = false;
+};
+
+/// Returns the runtimes of TFLite files. The first is the default.
+ArrayRef<RuntimeProfile> getRuntimes();
+
+/// The error lists the known names.
+llvm::Expected<const RuntimeProfile *> lookupRuntime(StringRef name);
+
+/// Returns the runtime that `module` names, or else the default one.
+llvm::Expected<const RuntimeProfile *> getRuntime(ModuleOp module);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_QUANTIZER_RUNTIME_H

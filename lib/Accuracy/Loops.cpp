@@ -1,0 +1,242 @@
+//===- Loops.cpp - The body of a loop as a model of its own ---------------===//
+
+// One step of a loop is a small model, and the values that its layers meet in
+// the real loop are its samples. It is quantized like any other, with float
+// inputs and outputs, and put back.
+
+#include "Recurrent.h"
+
+#include "qopt/Dialect/QOpt/IR/MathOps.h"
+#include "qopt/Dialect/QOpt/IR/MultiplyAdds.h"
+#include "qopt/Dialect/QOpt/IR/ShapedBuilder.h"
+
+#include "mlir/Analysis/TopologicalSortUtils.h"
+#include "mlir/IR/IRMapping.h"
+
+#include <random>
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// How many steps of one run are recorded, if the data decides their number,
+/// and at most.
+static constexpr int64_t kOpenSteps = 64, kMostSteps = 1024;
+/// Bounds on the steps that are kept of all runs.
+static constexpr size_t kMostSamples = 16384, kMostBytes = 128 << 20;
+
+bool qopt::isQuantizable(WhileOp loop) {
+  return isMemoryEffectFree(loop) &&
+         llvm::any_of(loop.getBody().getOps<WeightedOpInterface>(),
+                      [](WeightedOpInterface layer) {
+                        return isReal(layer->getResult(0));
+                      });
+}
+
+namespace {
+
+/// The layers of a loop's body and what they lead to. The ops that only pick a
+/// step from a sequence, or store one in it, are left out.
+struct Core {
+  explicit Core(Block &body);
+
+  SetVector<Operation *> ops;
+  SetVector<Value> inputs, outputs;
+};
+
+struct RecordedSteps : SampleSource {
+  explicit RecordedSteps(ArrayRef<Sample> samples) : samples(samples) {}
+
+  size_t size() const override { return samples.size(); }
+  llvm::Expected<Sample> read(size_t index) const override {
+    return samples[index];
+  }
+
+  ArrayRef<Sample> samples;
+};
+
+} // namespace
+
+Core::Core(Block &body) {
+  auto isInside = [&](Operation *op) { return ops.contains(op); };
+  for (Operation &op : body.without_terminator())
+    if (isa<WeightedOpInterface>(op) ||
+        llvm::any_of(op.getOperands(), [&](Value operand) {
+          return isInside(operand.getDefiningOp());
+        }))
+      ops.insert(&op);
+  for (Operation &op : llvm::reverse(body))
+    if (isPropagating(&op) && llvm::none_of(op.getUsers(), isInside))
+      ops.remove(&op);
+  for (Operation *op : ops) {
+    for (Value operand : op->getOperands())
+      if (!isInside(operand.getDefiningOp()) && !getConstant(operand))
+        inputs.insert(operand);
+    for (Value result : op->getResults())
+      if (!llvm::all_of(result.getUsers(), isInside))
+        outputs.insert(result);
+  }
+}
+
+static OwningOpRef<ModuleOp> outline(const Core &core, Location loc) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
+  auto builder = OpBuilder::atBlockEnd(module->getBody());
+  auto step = func::FuncOp::create(
+      builder, loc, "step",
+      builder.getFunctionType(ValueRange(core.inputs.getArrayRef()),
+                              ValueRange(core.outputs.getArrayRef())));
+  builder.setInsertionPointToEnd(step.addEntryBlock());
+  IRMapping copies;
+  copies.map(core.inputs, step.getArguments());
+  for (Operation *op : core.ops) {
+    for (Value operand : op->getOperands())
+      if (!copies.contains(operand))
+        builder.clone(*operand.getDefiningOp(), copies);
+    builder.clone(*op, copies);
+  }
+  func::ReturnOp::create(builder, loc,
+                         llvm::map_to_vector(core.outputs, [&](Value output) {
+                           return copies.lookup(output);
+                         }));
+  return module;
+}
+
+static void replaceCore(Block &body, func::FuncOp step) {
+  Core core(body);
+  OpBuilder builder(body.getTerminator());
+  IRMapping copies;
+  copies.map(step.getArguments(), core.inputs);
+  for (Operation &op : step.front().without_terminator())
+    builder.clone(op, copies);
+  for (auto [old, result] :
+       llvm::zip_equal(core.outputs.takeVector(),
+                       step.front().getTerminator()->getOperands()))
+    old.replaceAllUsesWith(copies.lookup(result));
+  for (Operation *op : llvm::reverse(core.ops))
+    op->erase();
+  sortTopologically(&body);
+}
+
+/// Makes the function of `loop` also return the number of steps that it took,
+/// and for each of `taps` a ring with its last `steps` values.
+static void returnTaps(WhileOp loop, ArrayRef<Value> taps, int64_t steps) {
+  OpBuilder outer(loop), inner(loop.getBody().front().getTerminator());
+  Location loc = loop.getLoc();
+  SmallVector<Value> inputs = loop.getInputs();
+  auto carry = [&](RankedTensorType type) {
+    inputs.push_back(ConstantOp::create(outer, loc, type, getRealZeros(type)));
+    loop.getCondition().addArgument(type, loc);
+    return loop.getBody().addArgument(type, loc);
+  };
+  ShapedBuilder shaped(inner, loc);
+  Value count = carry(RankedTensorType::get(1, outer.getI32Type()));
+  Value start =
+      shaped.pad(shaped.apply<FloorModOp>(count, shaped.ints(steps)), 0, 0, 1);
+  SmallVector<Value> next{shaped.apply<AddOp>(count, shaped.ints(1))};
+  for (Value tap : taps) {
+    int64_t size = getTensorType(tap).getNumElements();
+    next.push_back(shaped.apply<DynamicUpdateSliceOp>(
+        carry(getTensorType(tap).clone({steps, size})),
+        shaped.reshape(tap, {1, size}), start));
+  }
+  Operation *yield = loop.getBody().front().getTerminator();
+  yield->insertOperands(yield->getNumOperands(), next);
+
+  auto tapped =
+      WhileOp::create(outer, loc, ValueRange(inputs).getTypes(), inputs);
+  tapped.getCondition().takeBody(loop.getCondition());
+  tapped.getBody().takeBody(loop.getBody());
+  loop.replaceAllUsesWith(tapped.getResults().drop_back(next.size()));
+  loop.erase();
+  // The outputs that are fed back keep their places.
+  auto function = tapped->getParentOfType<func::FuncOp>();
+  Operation *end = function.front().getTerminator();
+  end->insertOperands(end->getNumOperands(),
+                      tapped.getResults().take_back(next.size()));
+  function.removeResAttrsAttr();
+  updateSignature(function);
+}
+
+/// Returns the inputs of `core` at random steps of the model's samples.
+static FailureOr<std::vector<Sample>>
+recordSteps(WhileOp loop, const Core &core, Workbench &bench) {
+  IRMapping copies;
+  OwningOpRef<Operation *> module =
+      loop->getParentOfType<ModuleOp>()->clone(copies);
+  int64_t steps =
+      std::clamp<int64_t>(countTrips(loop).value_or(kOpenSteps), 1, kMostSteps);
+  returnTaps(
+      cast<WhileOp>(copies.lookup(loop.getOperation())),
+      llvm::map_to_vector(core.inputs,
+                          [&](Value input) { return copies.lookup(input); }),
+      steps);
+  FailureOr<Stepper> stepper =
+      bench.load(cast<func::FuncOp>(copies.lookup(loop->getParentOp())));
+  if (failed(stepper))
+    return failure();
+  auto slots = stepper->getOutputs().take_back(1 + core.inputs.size());
+
+  size_t bytes = 1;
+  for (Value input : core.inputs)
+    bytes += sizeof(float) * getTensorType(input).getNumElements();
+  std::vector<size_t> samples = pickRecordedSamples(bench);
+  size_t perRun = llvm::divideCeil(
+      std::min(kMostSamples, kMostBytes / bytes + 1), samples.size());
+  std::vector<Sample> recorded;
+  std::mt19937 random;
+  Frame frame = stepper->createFrame(Stepper::Storage::Live);
+  auto work = [&](unsigned, size_t position, const Sample &sample) {
+    bench.seek(*stepper, frame, samples[position]);
+    stepper->run(frame, sample);
+    int64_t taken = stepper->getArray(frame, *slots[0]).getValues<int32_t>()[0];
+    auto rows = llvm::to_vector(llvm::seq(std::min(taken, steps)));
+    llvm::shuffle(rows.begin(), rows.end(), random);
+    for (int64_t row : ArrayRef(rows).take_front(perRun)) {
+      Sample &step = recorded.emplace_back();
+      for (auto [slot, input] :
+           llvm::zip_equal(slots.drop_front(), core.inputs))
+        step.push_back(stepper->getArray(frame, *slot)[row]
+                           .view(0, getShape(input))
+                           .clone());
+    }
+  };
+  if (failed(bench.forEachSample("recording a loop", samples, work, nullptr,
+                                 /*isSerial=*/true)))
+    return failure();
+  return recorded;
+}
+
+LogicalResult qopt::quantizeLoop(WhileOp loop, Workbench &bench,
+                                 ArrayRef<double> goals, QuantizeStep quantize,
+                                 Referee holds) {
+  Core core(loop.getBody().front());
+  FailureOr<std::vector<Sample>> steps = recordSteps(loop, core, bench);
+  if (failed(steps) || steps->empty())
+    return steps;
+  auto open = [&](ArrayRef<TensorSpec>)
+      -> llvm::Expected<std::unique_ptr<SampleSource>> {
+    return std::make_unique<RecordedSteps>(*steps);
+  };
+  OwningOpRef<ModuleOp> floatStep = outline(core, loop.getLoc());
+  auto getFunction = [](ModuleOp module) {
+    return *module.getOps<func::FuncOp>().begin();
+  };
+  Region original;
+  IRMapping copies;
+  loop.getBody().cloneInto(&original, copies);
+  for (auto [number, goal] : llvm::enumerate(goals)) {
+    OwningOpRef<ModuleOp> step = floatStep->clone();
+    if (failed(bench.reportProgress("quantizing a loop", number, goals.size())))
+      return failure();
+    if (failed(quantize(*step, open, goal)))
+      break;
+    replaceCore(loop.getBody().front(), getFunction(*step));
+    FailureOr<bool> isKept = holds();
+    if (failed(isKept) || *isKept)
+      return isKept;
+    Region restored;
+    copies.clear();
+    original.cloneInto(&restored, copies);
+    loop.getBody().takeBody(restored);
+  }
+  return success();
+}

@@ -1,0 +1,76 @@
+//===- Recurrent.cpp - Layers that run once for each step -----------------===//
+
+#include "Recurrent.h"
+
+#include "qopt/Quantizer/Transforms.h"
+
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Errors pile up, so one step is tried this many dB above the model's goal.
+static constexpr double kStepMargins[] = {8, 18, 28};
+/// What a layer may cost a model that has nothing to spare, in dB.
+static constexpr double kTolerance = 0.25;
+
+std::vector<size_t> qopt::pickRecordedSamples(const Workbench &bench) {
+  std::vector<size_t> numbers = getNumbers(bench.pickFit());
+  return numbers.empty() ? getNumbers(bench.pickHeldOut()) : numbers;
+}
+
+bool qopt::hasLayersInLoops(func::FuncOp function) {
+  return llvm::any_of(function.getOps<WhileOp>(), isQuantizable);
+}
+
+static FailureOr<double> measure(func::FuncOp function, const Judge &judge) {
+  FailureOr<Judge::Candidate> model = judge.admit(function);
+  FailureOr<Verdict> verdict =
+      failed(model) ? FailureOr<Verdict>() : judge.measure(*model);
+  if (failed(verdict))
+    return failure();
+  return verdict->getDemanded().getWorstSqnr();
+}
+
+LogicalResult qopt::quantizeRecurrences(func::FuncOp function,
+                                        const Judge &judge,
+                                        const Scheme &scheme,
+                                        std::optional<double> goal,
+                                        QuantizeStep quantize) {
+  auto ops = llvm::filter_to_vector(
+      llvm::make_pointer_range(function.getOps()), [&](Operation *op) {
+        auto loop = dyn_cast<WhileOp>(op);
+        // A precision that is still there is the user's choice of float.
+        return !op->hasAttr(kPrecisionAttr) &&
+               (loop ? isQuantizable(loop) : isa<LstmOp>(op));
+      });
+  if (ops.empty())
+    return success();
+  FailureOr<double> before = goal ? measure(function, judge) : 0.0;
+  if (failed(before))
+    return failure();
+  auto holds = [&]() -> FailureOr<bool> {
+    if (!goal)
+      return true;
+    FailureOr<double> sqnr = measure(function, judge);
+    if (failed(sqnr))
+      return failure();
+    return *sqnr >= std::clamp(*before - kTolerance, *goal,
+                               *goal + 1 + judge.getDoubt());
+  };
+  auto goals = llvm::map_to_vector(kStepMargins, [&](double margin) {
+    return goal.value_or(WideningGoal().minSqnr) + margin;
+  });
+  for (Operation *op : ops)
+    if (failed(isa<WhileOp>(op)
+                   ? quantizeLoop(cast<WhileOp>(op), judge.getBench(), goals,
+                                  quantize, holds)
+                   : quantizeLstm(cast<LstmOp>(op), judge.getBench(), scheme,
+                                  holds)))
+      return failure();
+
+  RewritePatternSet patterns(function.getContext());
+  populateRequantizeFoldPatterns(patterns);
+  return applyPatternsGreedily(function, std::move(patterns),
+                               GreedyRewriteConfig().enableConstantCSE(false));
+}

@@ -1,0 +1,201 @@
+//===- Expansions.cpp - Operators that become several ops -----------------===//
+
+#include "Expansions.h"
+#include "Options.h"
+
+#include "qopt/Dialect/QOpt/IR/MathOps.h"
+#include "qopt/Dialect/QOpt/IR/NNOps.h"
+
+#include "llvm/Support/DataExtractor.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::tflite;
+
+/// Each cell of a window becomes an op.
+static constexpr int64_t kMaxWindow = 256;
+
+//===----------------------------------------------------------------------===//
+// The attributes of a Flex operator
+//===----------------------------------------------------------------------===//
+
+/// Returns the fields of a protocol buffer that have `number` and hold bytes.
+static SmallVector<StringRef> getFields(StringRef message, unsigned number) {
+  llvm::DataExtractor data(message, /*IsLittleEndian=*/true, 8);
+  llvm::DataExtractor::Cursor cursor(0);
+  SmallVector<StringRef> fields;
+  while (cursor && !data.eof(cursor)) {
+    uint64_t tag = data.getULEB128(cursor), wireType = tag % 8;
+    uint64_t size = wireType == 1   ? 8
+                    : wireType == 5 ? 4
+                                    : data.getULEB128(cursor);
+    StringRef bytes = data.getBytes(cursor, wireType == 0 ? 0 : size);
+    if (wireType == 2 && tag / 8 == number)
+      fields.push_back(bytes);
+  }
+  llvm::consumeError(cursor.takeError());
+  return fields;
+}
+
+static StringRef getField(StringRef message, unsigned number) {
+  SmallVector<StringRef> fields = getFields(message, number);
+  return fields.empty() ? "" : fields.back();
+}
+
+namespace {
+/// TensorFlow's `NodeDef`, whose field 5 maps names to an `AttrValue` each.
+struct NodeDef {
+  StringRef get(StringRef name) const {
+    for (StringRef entry : getFields(bytes, 5))
+      if (getField(entry, 1) == name)
+        return getField(entry, 2);
+    return "";
+  }
+  StringRef getText(StringRef name) const { return getField(get(name), 2); }
+
+  /// Returns the entries for the spatial axes of a list with one for each axis.
+  std::optional<Extents> getSpatial(StringRef name, size_t rank) const {
+    llvm::DataExtractor data(getField(getField(get(name), 1), 3),
+                             /*IsLittleEndian=*/true, 8);
+    Extents values;
+    for (uint64_t offset = 0; values.size() < rank;)
+      values.push_back(data.getULEB128(&offset));
+    if (values.front() != 1 || values.back() != 1 ||
+        llvm::any_of(values, [](int64_t value) {
+          return value < 1 || value > kMaxWindow;
+        }))
+      return std::nullopt;
+    return Extents(ArrayRef(values).slice(1, rank - 2));
+  }
+
+  /// Returns the window along each spatial axis of `input`; none if in doubt.
+  SmallVector<WindowAxis> getWindow(Value input, size_t rank,
+                                    StringRef sizeName,
+                                    StringRef rateName = "") const {
+    std::optional<Extents> sizes = getSpatial(sizeName, rank),
+                           strides = getSpatial("strides", rank);
+    std::optional<Extents> rates =
+        rateName.empty() ? Extents(rank, 1) : getSpatial(rateName, rank);
+    StringRef padding = getText("padding");
+    ArrayRef<int64_t> shape = getShape(input);
+    SmallVector<WindowAxis> window;
+    if (!sizes || !strides || !rates ||
+        (padding != "SAME" && padding != "VALID") ||
+        getText("data_format").starts_with("NC") || shape.size() != rank ||
+        ShapedType::isDynamicShape(shape.drop_front()))
+      return window;
+    for (size_t i : llvm::seq(rank - 2)) {
+      window.push_back({padding == "SAME" ? Padding::Same : Padding::Valid,
+                        (*sizes)[i], (*strides)[i], (*rates)[i]});
+      if (window.back().getOutputExtent(shape[1 + i]) < 1)
+        return {};
+    }
+    return window;
+  }
+
+  std::string bytes;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Flex operators
+//===----------------------------------------------------------------------===//
+
+/// Pools each plane, and then across the planes.
+template <typename PoolOp>
+static Value expandPool3D(ShapedBuilder &shaped, Value input,
+                          const NodeDef &node) {
+  SmallVector<WindowAxis> window = node.getWindow(input, 5, "ksize");
+  if (window.empty())
+    return nullptr;
+  auto pool = [&](Value value, WindowAxis rows, WindowAxis columns) {
+    return shaped.apply<PoolOp>(value, ArrayRef{rows.size, columns.size},
+                                rows.padding,
+                                ArrayRef{rows.stride, columns.stride});
+  };
+  Extents shape(getShape(input));
+  Value planes = pool(shaped.reshape(input, {ShapedType::kDynamic, shape[2],
+                                             shape[3], shape[4]}),
+                      window[1], window[2]);
+  int64_t depth = shape[1];
+  for (size_t i : llvm::seq(3))
+    shape[1 + i] = window[i].getOutputExtent(shape[1 + i]);
+  Value rows =
+      shaped.reshape(planes, {shape[0], depth, shape[2] * shape[3], shape[4]});
+  return shaped.reshape(pool(rows, window[0], {window[0].padding, 1}), shape);
+}
+
+static Value expandPatches(ShapedBuilder &shaped, Value input,
+                           const NodeDef &node) {
+  SmallVector<WindowAxis> window = node.getWindow(input, 4, "ksizes", "rates");
+  if (window.empty())
+    return nullptr;
+  Value rows = shaped.concatenate(shaped.slide(input, 2, window[1]), 3);
+  return shaped.concatenate(shaped.slide(rows, 1, window[0]), 3);
+}
+
+Value tflite::expandCustom(ShapedBuilder &shaped, StringRef name,
+                           ArrayRef<Value> operands, StringRef options) {
+  if (operands.empty() || llvm::is_contained(operands, Value()) ||
+      !getElementTypeOrSelf(operands[0]).isF32())
+    return nullptr;
+  Value input = operands[0];
+  if (name == "FlexErf")
+    return shaped.apply<ErfOp>(input);
+  if (name == "FlexAvgPool3D")
+    return expandPool3D<AveragePool2DOp>(shaped, input, {readNodeDef(options)});
+  if (name == "FlexMaxPool3D")
+    return expandPool3D<MaxPool2DOp>(shaped, input, {readNodeDef(options)});
+  if (name == "FlexExtractImagePatches")
+    return expandPatches(shaped, input, {readNodeDef(options)});
+
+  auto get = [&](const char *key) { return readCustomInt(options, key); };
+  if (name == "AudioSpectrogram")
+    return expandSpectrogram(shaped, input, get("window_size"), get("stride"),
+                             get("magnitude_squared"));
+  std::optional<Extents> rate = getConstantInts(operands.back());
+  if (name == "Mfcc" && rate && rate->size() == 1)
+    return expandMfcc(shaped, input,
+                      {rate->front(), get("lower_frequency_limit"),
+                       get("upper_frequency_limit"),
+                       get("filterbank_channel_count"),
+                       get("dct_coefficient_count")});
+  return nullptr;
+}
+
+//===----------------------------------------------------------------------===//
+// Builtins
+//===----------------------------------------------------------------------===//
+
+Value tflite::expandWhere(ShapedBuilder &shaped, Value condition) {
+  RankedTensorType type = getTensorType(condition);
+  if (!type.hasStaticShape() || type.getRank() == 0 ||
+      type.getNumElements() > 1 << 24)
+    return nullptr;
+  Builder types(type.getContext());
+  int64_t size = type.getNumElements();
+  Value flags = shaped.cast(
+      shaped.cast(shaped.reshape(condition, size), types.getI1Type()),
+      types.getI32Type());
+  // A false element adds zero to the row of the next true one.
+  Value rows =
+      shaped.apply<CumsumOp>(flags, shaped.scalar(0), /*exclusive=*/true);
+  Value flat = shaped.apply<ScatterNdOp>(
+      shaped.reshape(rows, {size, 1}),
+      shaped.reshape(shaped.apply<MulOp>(flags, shaped.iota(size)), {size, 1}),
+      shaped.ints({size, 1}));
+
+  Extents strides(type.getRank(), 1);
+  for (size_t axis = strides.size() - 1; axis > 0; --axis)
+    strides[axis - 1] = strides[axis] * type.getDimSize(axis);
+  if (type.getRank() > 1)
+    flat = shaped.apply<FloorModOp>(
+        shaped.apply<FloorDivOp>(flat, shaped.ints(strides)),
+        shaped.ints(type.getShape()));
+  Value count = shaped.apply<SumOp>(flags, shaped.ints(0), /*keep_dims=*/true);
+  return shaped.make<StridedSliceOp>(
+      RankedTensorType::get({ShapedType::kDynamic, type.getRank()},
+                            types.getI64Type()),
+      shaped.cast(flat, types.getI64Type()), shaped.ints(0), count,
+      shaped.ints(1));
+}

@@ -1,0 +1,33 @@
+//===- Expansions.h - Operators that become several ops ---------*- C++ -*-===//
+
+#ifndef QOPT_LIB_FORMAT_TFLITE_EXPANSIONS_H
+#define QOPT_LIB_FORMAT_TFLITE_EXPANSIONS_H
+
+#include "qopt/Dialect/QOpt/IR/ShapedBuilder.h"
+
+namespace mlir::qopt::tflite {
+
+// Each returns null, and builds nothing, for a form that it does not know.
+
+/// Expands one of TensorFlow's Flex operators, or one of TFLite's audio ones.
+Value expandCustom(ShapedBuilder &shaped, StringRef name,
+                   ArrayRef<Value> operands, StringRef options);
+
+/// Returns the positions of the true elements, as the first rows of a tensor
+/// with a row for each element.
+Value expandWhere(ShapedBuilder &shaped, Value condition);
+
+/// Takes the magnitudes, or their squares, of windows of `[samples, channels]`.
+Value expandSpectrogram(ShapedBuilder &shaped, Value audio, int64_t window,
+                        int64_t stride, bool isSquared);
+
+struct MelOptions {
+  int64_t sampleRate, lowest, highest, bands, coefficients;
+};
+/// Turns squared magnitudes into mel-frequency cepstral coefficients.
+Value expandMfcc(ShapedBuilder &shaped, Value spectrogram,
+                 const MelOptions &options);
+
+} // namespace mlir::qopt::tflite
+
+#endif // QOPT_LIB_FORMAT_TFLITE_EXPANSIONS_H

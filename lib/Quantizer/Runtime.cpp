@@ -1,0 +1,123 @@
+//===- Runtime.cpp - Whoever will run a model, as data --------------------===//
+
+#include "qopt/Quantizer/Runtime.h"
+
+#include "qopt/Dialect/QOpt/IR/QOpt.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using enum KernelTypes;
+
+/// Gives kernels of `types` to the ops in a list of names.
+static void add(RuntimeProfile &runtime, KernelTypes types, StringRef ops) {
+  for (StringRef op : llvm::split(ops, ' '))
+    runtime.kernels.try_emplace(op, runtime.others).first->second |= types;
+}
+
+/// The kernels that both TensorFlow 2.19 and later LiteRT have.
+static RuntimeProfile describeLiteRT() {
+  RuntimeProfile runtime{"litert", "LiteRT", {}, Float | Integer};
+  runtime.hasDynamicRange = true;
+  add(runtime, UInt8 | Int8 | Int16,
+      "add average_pool_2d batch_to_space_nd broadcast_to concatenation "
+      "conv_2d depthwise_conv_2d dilate expand_dims fully_connected gather "
+      "gather_nd leaky_relu logistic matrix_set_diag max_pool_2d maximum mean "
+      "minimum mirror_pad mul pack pad pad_v2 rank reduce_max reduce_min relu "
+      "relu6 reshape resize_bilinear resize_nearest_neighbor reverse select "
+      "shape slice softmax space_to_batch_nd split split_v squeeze "
+      "strided_slice sub tanh transpose transpose_conv unpack");
+  add(runtime, UInt8 | Int8,
+      "arg_max arg_min depth_to_space equal gelu greater greater_equal "
+      "hard_swish l2_normalization less less_equal log_softmax not_equal prelu "
+      "relu_0_to_1 relu_n1_to_1 space_to_depth sum tile top_k");
+  add(runtime, Int8 | Int16, "abs batch_matmul exp fill log reduce_prod rsqrt");
+  add(runtime, Int8,
+      "dynamic_update_slice elu embedding_lookup one_hot squared_difference");
+  add(runtime, UInt8, "div reverse_sequence");
+  return runtime;
+}
+
+/// The kernels that give the reference's results in the `tflite-micro` package
+/// of October 2026. Its 8-bit `space_to_batch_nd` pads with the wrong code.
+static RuntimeProfile describeMicro() {
+  RuntimeProfile runtime{"micro", "TFLite Micro", {}};
+  runtime.widensCodes = runtime.isMicro = true;
+  add(runtime, Float | Integer | Int8 | Int16,
+      "add assign_variable broadcast_to call_once concatenation expand_dims if "
+      "maximum minimum mul pack pad pad_v2 read_variable reshape reverse shape "
+      "slice split split_v squeeze strided_slice sub unpack while");
+  add(runtime, Float | Int8 | Int16,
+      "abs average_pool_2d batch_matmul conv_2d depthwise_conv_2d "
+      "fully_connected leaky_relu logistic max_pool_2d mean relu relu6 "
+      "resize_nearest_neighbor rsqrt select softmax tanh transpose "
+      "transpose_conv");
+  add(runtime, Float | Integer | Int8,
+      "dynamic_update_slice equal fill greater greater_equal less less_equal "
+      "not_equal squared_difference zeros_like");
+  add(runtime, Float | Int8,
+      "arg_max arg_min batch_to_space_nd depth_to_space elu embedding_lookup "
+      "gather gather_nd hard_swish l2_normalization log_softmax lstm "
+      "mirror_pad prelu reduce_max reduce_min resize_bilinear space_to_depth "
+      "svdf");
+  add(runtime, Float | Integer, "cast div");
+  add(runtime, Float,
+      "add_n ceil cos cumsum detection_postprocess exp floor floor_div "
+      "floor_mod l2_pool_2d log neg round sin space_to_batch_nd sqrt square "
+      "sum");
+  add(runtime, Integer, "broadcast_args logical_and logical_not logical_or");
+  add(runtime, Int8 | Int16, "dequantize quantize");
+  return runtime;
+}
+
+/// The ops that Vela 5.2 lists for an Ethos-U55. It leaves one to the CPU if a
+/// stride or an extent is past the NPU's limits.
+static RuntimeProfile describeEthosU() {
+  RuntimeProfile runtime{"ethos-u", "Ethos-U", {}};
+  runtime.hasFloats = false;
+  runtime.widensCodes = runtime.isMicro = true;
+  add(runtime, Int8 | Int16,
+      "abs add average_pool_2d concatenation conv_2d depthwise_conv_2d "
+      "expand_dims fully_connected leaky_relu logistic max_pool_2d maximum "
+      "mean minimum mul pack pad pad_v2 quantize relu relu6 reshape "
+      "resize_nearest_neighbor slice softmax split split_v squeeze "
+      "strided_slice sub tanh transpose transpose_conv unpack");
+  add(runtime, Int8,
+      "arg_max batch_matmul elu exp gelu hard_swish log lstm mirror_pad prelu "
+      "reduce_max reduce_min relu_0_to_1 relu_n1_to_1 resize_bilinear reverse "
+      "rsqrt squared_difference sum tile");
+  return runtime;
+}
+
+bool RuntimeProfile::hasKernel(Operation *op, KernelTypes type) const {
+  if (!isa_and_present<QOptDialect>(op->getDialect()))
+    return true;
+  auto found = kernels.find(op->getName().stripDialect());
+  return ((found == kernels.end() ? others : found->second) & type) != None;
+}
+
+ArrayRef<RuntimeProfile> qopt::getRuntimes() {
+  static const RuntimeProfile runtimes[] = {describeLiteRT(), describeMicro(),
+                                            describeEthosU()};
+  return runtimes;
+}
+
+llvm::Expected<const RuntimeProfile *> qopt::lookupRuntime(StringRef name) {
+  // qopt's code gives the bytes of LiteRT's reference kernels.
+  if (name == "qopt")
+    return &getRuntimes().front();
+  for (const RuntimeProfile &runtime : getRuntimes())
+    if (runtime.name == name)
+      return &runtime;
+  return llvm::createStringError(
+      "unknown runtime '" + name + "'; expected one of qopt, " +
+      llvm::join(
+          llvm::map_range(getRuntimes(), std::mem_fn(&RuntimeProfile::name)),
+          ", "));
+}
+
+llvm::Expected<const RuntimeProfile *> qopt::getRuntime(ModuleOp module) {
+  auto name = module->getAttrOfType<StringAttr>(kRuntimeAttr);
+  return name ? lookupRuntime(name) : &getRuntimes().front();
+}
