@@ -22,8 +22,9 @@ to TFLite's kernels.
 |---|---|---|---|"""
 
 CUSTOM = """
-Of the custom operators, `TFLite_Detection_PostProcess` and `Convolution2DTransposeBias` are compiled.
-Any other is only imported and exported.
+Of the custom operators, `TFLite_Detection_PostProcess` and `Convolution2DTransposeBias` are compiled,
+as are [some Flex and audio ones](sequences.md#flex-and-audio-operators). Any other is only imported and
+exported.
 
 ## Not supported
 

@@ -19,6 +19,9 @@ namespace acme {
 /// Tells qopt how the ops quantize, and adds the scheme "acme".
 void registerQuantization(mlir::DialectRegistry &registry);
 
+/// Tells qopt how to spell the ops in its own, so that it can run them.
+void registerDecomposition(mlir::DialectRegistry &registry);
+
 } // namespace acme
 
 #endif // QOPT_EXAMPLES_OUT_OF_TREE_ACME_H

@@ -16,8 +16,14 @@ mlir_tablegen(AcmeDialect.cpp.inc -gen-dialect-defs)
 mlir_tablegen(AcmeOps.h.inc -gen-op-decls)
 mlir_tablegen(AcmeOps.cpp.inc -gen-op-defs)
 
-add_executable(acme-opt acme-opt.cpp Acme.cpp Quantization.cpp ${TABLEGEN_OUTPUT})
-target_link_libraries(acme-opt PRIVATE QOpt::Quantizer)
+add_library(Acme Acme.cpp ${TABLEGEN_OUTPUT})
+target_link_libraries(Acme PUBLIC QOpt::Dialect)
+
+add_executable(acme-opt acme-opt.cpp Quantization.cpp)
+target_link_libraries(acme-opt PRIVATE Acme QOpt::Quantizer)
+
+add_executable(acme-compile acme-compile.cpp Decomposition.cpp)
+target_link_libraries(acme-compile PRIVATE Acme QOpt::Registration)
 
 enable_testing()
 configure_file(test/lit.cfg.py.in test/lit.cfg.py @ONLY)

@@ -223,8 +223,8 @@ def test_bidirectional_layers(kind, merge, tmp_path):
 
 def test_all_unsupported_builtins_are_listed(tmp_path):
     x, y, z = value([2]), value([2]), value([2])
-    data = serialize([Op("UNIQUE", [x], [y]), Op("WHERE", [y], [z])], [z])
-    assert "operators: UNIQUE, WHERE" in translate(tmp_path, data, "--import-tflite", status=1)
+    data = serialize([Op("UNIQUE", [x], [y]), Op("SKIP_GRAM", [y], [z])], [z])
+    assert "operators: SKIP_GRAM, UNIQUE" in translate(tmp_path, data, "--import-tflite", status=1)
 
 
 def edit(part, **fields):

@@ -136,8 +136,8 @@ def test_macs_in_loops_and_other_signatures(tmp_path):
     path = tmp_path / "model.tflite"
     path.write_bytes(translate(tmp_path, text, "--export-tflite"))
     summary = quantize(path, CALIBRATION, "--no-timing")[1]
-    assert summary.startswith("90.0% of the work stays in float")
-    assert "MACs: 90.0% float32, 10.0% int8" in summary
+    assert summary.startswith("10.0% of the work stays in float")
+    assert "MACs: 10.0% float32, 90.0% int8" in summary
     # Of the two signatures, serving_default is the one that runs.
     ones = np.ones((1, 1, 16), np.float32)
     assert np.array_equal(*run_model(path, {"x": ones}).values(), ones)

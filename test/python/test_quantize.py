@@ -195,3 +195,12 @@ def test_exported_weights_need_no_dequantize_per_channel(tmp_path):
 
 def test_the_message_without_samples_names_the_flag(tmp_path):
     assert "--calib" in qopt_error("quantize", CLASSIFIER, "-o", tmp_path / "q.tflite")
+
+
+def test_the_pass_gives_the_bytes_of_the_command(tmp_path):
+    np.save(tmp_path / "x.npy", np.load(IMAGES)["image"][:40])
+    qopt("quantize", CLASSIFIER, "--calib", tmp_path / "x.npy", "-o", tmp_path / "command.tflite")
+    text = run(BIN / "qopt-translate", "--import-tflite", CLASSIFIER).stdout
+    text = run(BIN / "qopt-opt", f"--quantize=data={tmp_path / 'x.npy'}", input=text).stdout
+    run(BIN / "qopt-translate", "--export-tflite", "-o", tmp_path / "pass.tflite", input=text)
+    assert (tmp_path / "pass.tflite").read_bytes() == (tmp_path / "command.tflite").read_bytes()

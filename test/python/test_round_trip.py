@@ -56,8 +56,7 @@ def test_every_version_is_known_to_both_runtimes(every_op, tmp_path):
         version, code.version = code.version, 1
         if is_resolved(code):
             unknown.append((code.builtinCode, version))
-    # A slice with `offset` needs version 8, which only the usual kernels list.
-    assert set(unknown) <= {(schema.BuiltinOperator.STRIDED_SLICE, 8)}
+    assert not unknown
 
 
 def test_circle_holds_the_same_model(every_op, tmp_path):
@@ -141,7 +140,8 @@ def test_metadata_and_archive(counter, flags, tmp_path):
     assert any(buffer.offset > 1 for buffer in parse(exported).buffers) == bool(flags)
     for data in (exported, round_trip(tmp_path, exported)):
         assert use_counter(data) == use_counter(counter)
-        assert get_metadata(data) == get_metadata(file.getvalue())[:-1]
+        stale, *kept, _ = get_metadata(file.getvalue())
+        assert stale[0] == b"min_runtime_version" and get_metadata(data) == kept
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             assert [archive.read(x) for x in archive.namelist()] == [b"cat\ndog\n" * 50, b"yes"]
             # Readers other than Python's take the directory's offset as absolute.

@@ -19,18 +19,21 @@ static constexpr int64_t kMaxWindow = 256;
 // The attributes of a Flex operator
 //===----------------------------------------------------------------------===//
 
-/// Returns the fields of a protocol buffer that have `number` and hold bytes.
+/// Returns the bytes of the fields of a protocol buffer that have `number`.
 static SmallVector<StringRef> getFields(StringRef message, unsigned number) {
+  enum WireType { Varint, Fixed64, Sized, Fixed32 = 5 };
   llvm::DataExtractor data(message, /*IsLittleEndian=*/true, 8);
   llvm::DataExtractor::Cursor cursor(0);
   SmallVector<StringRef> fields;
   while (cursor && !data.eof(cursor)) {
-    uint64_t tag = data.getULEB128(cursor), wireType = tag % 8;
-    uint64_t size = wireType == 1   ? 8
-                    : wireType == 5 ? 4
-                                    : data.getULEB128(cursor);
-    StringRef bytes = data.getBytes(cursor, wireType == 0 ? 0 : size);
-    if (wireType == 2 && tag / 8 == number)
+    uint64_t tag = data.getULEB128(cursor), type = tag % 8,
+             start = cursor.tell();
+    uint64_t size = type == Fixed64   ? 8
+                    : type == Fixed32 ? 4
+                                      : data.getULEB128(cursor);
+    StringRef bytes = type == Varint ? message.slice(start, cursor.tell())
+                                     : data.getBytes(cursor, size);
+    if (tag / 8 == number)
       fields.push_back(bytes);
   }
   llvm::consumeError(cursor.takeError());
@@ -52,6 +55,21 @@ struct NodeDef {
     return "";
   }
   StringRef getText(StringRef name) const { return getField(get(name), 2); }
+
+  /// Returns an integer, a float or a boolean, which are the fields 3 to 5.
+  double getNumber(StringRef name, double absent) const {
+    StringRef value = get(name);
+    uint64_t offset = 0;
+    if (StringRef real = getField(value, 4); !real.empty())
+      return llvm::bit_cast<float>(
+          llvm::DataExtractor(real, /*IsLittleEndian=*/true, 8)
+              .getU32(&offset));
+    StringRef whole = getField(value, getField(value, 3).empty() ? 5 : 3);
+    return value.empty()
+               ? absent
+               : llvm::DataExtractor(whole, /*IsLittleEndian=*/true, 8)
+                     .getULEB128(&offset);
+  }
 
   /// Returns the entries for the spatial axes of a list with one for each axis.
   std::optional<Extents> getSpatial(StringRef name, size_t rank) const {
@@ -149,17 +167,24 @@ Value tflite::expandCustom(ShapedBuilder &shaped, StringRef name,
   if (name == "FlexExtractImagePatches")
     return expandPatches(shaped, input, {readNodeDef(options)});
 
-  auto get = [&](const char *key) { return readCustomInt(options, key); };
+  // The audio operators exist in both forms. Only TensorFlow's has defaults.
+  bool isFlex = name.consume_front("Flex");
+  auto get = [&](const char *key, double absent = 0) {
+    double value = isFlex ? NodeDef{readNodeDef(options)}.getNumber(key, absent)
+                          : readCustomInt(options, key);
+    return std::abs(value) < 0x1p31 ? value : 0;
+  };
   if (name == "AudioSpectrogram")
     return expandSpectrogram(shaped, input, get("window_size"), get("stride"),
-                             get("magnitude_squared"));
+                             get("magnitude_squared") != 0);
   std::optional<Extents> rate = getConstantInts(operands.back());
   if (name == "Mfcc" && rate && rate->size() == 1)
-    return expandMfcc(shaped, input,
-                      {rate->front(), get("lower_frequency_limit"),
-                       get("upper_frequency_limit"),
-                       get("filterbank_channel_count"),
-                       get("dct_coefficient_count")});
+    return expandMfcc(
+        shaped, input,
+        {static_cast<double>(rate->front()), get("lower_frequency_limit", 20),
+         get("upper_frequency_limit", 4000),
+         static_cast<int64_t>(get("filterbank_channel_count", 40)),
+         static_cast<int64_t>(get("dct_coefficient_count", 13))});
   return nullptr;
 }
 

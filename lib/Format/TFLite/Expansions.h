@@ -22,7 +22,9 @@ Value expandSpectrogram(ShapedBuilder &shaped, Value audio, int64_t window,
                         int64_t stride, bool isSquared);
 
 struct MelOptions {
-  int64_t sampleRate, lowest, highest, bands, coefficients;
+  /// In hertz.
+  double sampleRate, lowest, highest;
+  int64_t bands, coefficients;
 };
 /// Turns squared magnitudes into mel-frequency cepstral coefficients.
 Value expandMfcc(ShapedBuilder &shaped, Value spectrogram,
