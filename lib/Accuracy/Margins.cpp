@@ -77,6 +77,7 @@ private:
   std::optional<Tail> fitTail(End &end, const Extremes &kinds) const;
   LogicalResult makeRoomFor(const Population &population, const Extremes &kinds,
                             function_ref<bool(const End &)> applies);
+  LogicalResult spareGrids();
   void extend(const End &end) const;
 
   const Experiment &experiment;
@@ -214,6 +215,43 @@ LogicalResult Extender::makeRoomFor(const Population &population,
   return success();
 }
 
+/// Data that was once quantized, such as pixels, lies on a grid, and the range
+/// of the samples may hold it all but exactly. Any margin then costs far more
+/// than its size suggests, so that cost is measured for the inputs.
+LogicalResult Extender::spareGrids() {
+  Encoding encoding =
+      experiment.scheme.getActivationEncoding(experiment.scheme.precision);
+  for (const Family &family : families.list) {
+    auto own = llvm::make_filter_range(
+        ends, [&](const End &end) { return end.family == &family; });
+    Interval range = family.range;
+    double saving = 0;
+    for (const End &end : own) {
+      range.*kEnds[end.side] += end.side == 0 ? -end.margin : end.margin;
+      saving += end.saving;
+    }
+    if (range == family.range ||
+        stepper.getSlots()[family.members.front()].producer)
+      continue;
+    auto round = [&](Interval covered) {
+      return family.createTrial(
+          {encoding.choose(covered).scale, Interval::everything()});
+    };
+    auto errors = experiment.tryEach("adding margins",
+                                     {round(family.range), round(range)},
+                                     experiment.getFit(32));
+    if (failed(errors))
+      return failure();
+    double before = families.weigh((*errors)[0]),
+           after = families.weigh((*errors)[1]);
+    if (after - before > saving &&
+        after > 2 * before * std::pow(range.width() / family.range.width(), 2))
+      for (End &end : own)
+        end.margin = 0;
+  }
+  return success();
+}
+
 void Extender::extend(const End &end) const {
   double Interval::*bound = kEnds[end.side];
   double whole = end.pick(end.family->range);
@@ -249,13 +287,13 @@ FailureOr<double> Extender::run() {
     return failure();
   FailureOr<Population> loud = imitateOutliers(bench, real.samples);
   if (failed(loud) || failed(record(loud->samples, loudKinds)) ||
-      failed(makeRoomFor(*loud, loudKinds, [](const End &) { return true; })))
+      failed(makeRoomFor(*loud, loudKinds, [](const End &) { return true; })) ||
+      failed(spareGrids()))
     return failure();
 
   double cost = 0, saving = 0;
   for (const End &end : ends) {
-    // Less than half a step saves nothing, and would spoil the exact codes of
-    // pixels.
+    // Less than half a step saves nothing.
     if (end.margin <= end.family->range.width() / 510)
       continue;
     extend(end);

@@ -167,3 +167,13 @@ def test_pixels_keep_their_exact_codes(tmp_path):
     model, y = build_network([1] * 12)
     result, _ = quantize(model.save(tmp_path / "model.mlir", y), {"x": pixels}, "--scheme=int8")
     assert "f32, 1.000000e+00:-128>" in result.read_text()
+
+
+def test_features_that_were_once_quantized_keep_their_grid(tmp_path):
+    codes = np.random.default_rng(4).normal(0, 6, (200, 1, 16)).round()
+    # One sample is silence, and sets both ends of the range.
+    codes[0, 0, :2] = -215, 40
+    model, y = build_network([1] * 12)
+    path = model.save(tmp_path / "model.mlir", y)
+    result, _ = quantize(path, {"x": codes / 2}, "--scheme=int8")
+    assert "f32, 5.000000e-01:87>" in result.read_text()
