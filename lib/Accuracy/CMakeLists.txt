@@ -11,6 +11,7 @@ add_qopt_library(QOptAccuracy
   Choose.cpp
   Clip.cpp
   Compare.cpp
+  Dynamic.cpp
   Equalize.cpp
   Experiment.cpp
   Families.cpp

@@ -4,12 +4,16 @@
 // is always measured beside it, and float is the last resort.
 
 #include "qopt/Accuracy/Improve.h"
+#include "qopt/Dialect/QOpt/IR/NNOps.h"
+#include "qopt/Quantizer/Transforms.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 
 /// Sixteen bits can spare one for values that calibration did not see.
 static constexpr double kWideHeadroom = 2;
+/// Below this cost a widened plan is still mostly int8.
+static constexpr double kMuchWider = 1.25;
 
 namespace {
 
@@ -37,6 +41,8 @@ private:
   FailureOr<Outcome> measure() const;
   FailureOr<Plan> create(Recipe recipe);
   FailureOr<Plan> findBest();
+  FailureOr<Plan> preferDynamic(Plan widened);
+  FailureOr<double> estimateTime(const Plan &plan);
 
   bool meetsGoal(const Plan &plan, double margin = 0) const {
     return !scheme.isProtective ||
@@ -81,7 +87,8 @@ LogicalResult Chooser::start(Recipe recipe, WideningGoal &goal) {
   for (Operation &op : function.getOps()) {
     if (op.hasAttr(kPrecisionAttr))
       goal.fixedOps.insert(&op);
-    else if (recipe == Recipe::Float && isa<QParamOpInterface>(op))
+    else if ((recipe == Recipe::Float || recipe == Recipe::Dynamic) &&
+             isa<QParamOpInterface>(op))
       setPrecision(&op, Precision::Float32);
   }
   // Each recipe would repeat the warnings of the first.
@@ -130,6 +137,7 @@ FailureOr<Plan> Chooser::create(Recipe recipe) {
   FailureOr<Outcome> outcome =
       recipe == Recipe::Cautious || recipe == Recipe::Fitted
           ? improve(goal, margins)
+      : recipe == Recipe::Dynamic ? planDynamicLayers(function, judge, goal)
       : recipe == Recipe::MinMax && goal.errorRatio
           ? widenLayers(function, judge, scheme, goal)
           : measure();
@@ -171,8 +179,32 @@ FailureOr<Plan> Chooser::findBest() {
   return best;
 }
 
+FailureOr<double> Chooser::estimateTime(const Plan &plan) {
+  restore(*plan.function, plan.recipe);
+  return qopt::estimateTime(function, judge.getBench());
+}
+
+/// Returns the plan with scales taken at run time, if that is the faster one.
+FailureOr<Plan> Chooser::preferDynamic(Plan widened) {
+  if (widened.outcome.cost < kMuchWider || !scheme.isProtective ||
+      wanted.errorRatio || !scheme.runtime->hasDynamicRange ||
+      scheme.ioType != "float" ||
+      llvm::none_of(calibrated->getOps<FullyConnectedOp>(), canBeDynamic))
+    return widened;
+  FailureOr<Plan> dynamic = create(Recipe::Dynamic);
+  if (failed(dynamic))
+    return failure();
+  FailureOr<double> own = estimateTime(*dynamic), other = estimateTime(widened);
+  if (failed(own) || failed(other))
+    return failure();
+  return meetsGoal(*dynamic) && *own < *other ? std::move(*dynamic)
+                                              : std::move(widened);
+}
+
 FailureOr<Recipe> Chooser::run() {
   FailureOr<Plan> best = findBest();
+  if (succeeded(best))
+    best = preferDynamic(std::move(*best));
   if (succeeded(best) && !meetsGoal(*best) && !wanted.errorRatio &&
       scheme.allowsFloats())
     best = create(Recipe::Float);

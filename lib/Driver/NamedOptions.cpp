@@ -275,10 +275,11 @@ private:
 
 void QuantizeRequest::readTypes(OptionReader &reader) {
   reader.startGroup("Types");
-  hasScheme = reader.read({"scheme", "name",
-                           "auto (default), int8, int16x8, uint8, one-uint8, "
-                           "one-int16, armnn-u8, armnn-s8 or armnn-s16"},
-                          options.scheme);
+  hasScheme =
+      reader.read({"scheme", "name",
+                   "auto (default), int8, int16x8, dynamic, uint8, one-uint8, "
+                   "one-int16, armnn-u8, armnn-s8 or armnn-s16"},
+                  options.scheme);
   reader.read({"runtime", "name",
                "Who will run the result: litert, qopt, micro or ethos-u"},
               options.runtime);

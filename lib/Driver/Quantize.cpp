@@ -83,13 +83,13 @@ LogicalResult Quantizer::checkOptions(bool hasSamples) {
   if (!hasSamples && (options.method == "best" || options.errorRatio) &&
       options.weightsOnly.empty())
     return report(context, "accuracy cannot be recovered without samples");
-  isBest = hasSamples && options.weightsOnly.empty() &&
+  isBest = hasSamples && options.weightsOnly.empty() && !scheme.isDynamic &&
            (options.method.empty() ? scheme.recoversAccuracy
                                    : options.method == "best");
   // The user's own way of choosing ranges is not second-guessed.
   choosesRanges =
       isBest && options.calibration.method.empty() && options.ranges.empty();
-  calibrates = options.weightsOnly.empty() &&
+  calibrates = options.weightsOnly.empty() && !scheme.isDynamic &&
                (hasSamples || !options.calibration.loadPaths.empty());
   return success();
 }
@@ -285,6 +285,7 @@ LogicalResult Quantizer::measure(const Judge &judge) {
     return failure();
   result.samples = bench->getNumSamples();
   result.distinctSamples = bench->getSelection().distinct;
+  result.isCalibrated = calibrates;
   result.isSequence = bench->holdsSequence();
   warnOfLoss();
   if (!options.times)
@@ -361,7 +362,7 @@ LogicalResult Quantizer::quantizeMain(OpenSamples open) {
   result.config = LayerConfig::collect(main, scheme);
   for (Operation &op : main.getOps())
     if (op.hasAttr(kPrecisionAttr) && getPrecision(&op) != scheme.precision &&
-        op.getNumResults() > 0)
+        result.recipe != Recipe::Dynamic && op.getNumResults() > 0)
       result.wideOps.push_back({getLayerName(op.getResult(0)).str(),
                                 op.getName().stripDialect().str(),
                                 getPrecision(&op)});

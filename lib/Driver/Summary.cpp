@@ -39,7 +39,7 @@ static void printError(raw_ostream &os, const QuantizeResult &result) {
   os << formatv("Error on {0} of {1} samples{2}, {3}:\n", comparison.samples,
                 result.samples, result.isSequence ? " run in order" : "",
                 result.recipe == Recipe::Fitted ? "held out from fitting"
-                : result.recipe == Recipe::MinMax
+                : result.recipe == Recipe::MinMax && result.isCalibrated
                     ? "whose extremes are the ranges; new ones may clip"
                     : "to none of which anything was fitted");
   comparison.printOutputs(os, /*isFull=*/false);
@@ -83,6 +83,9 @@ void QuantizeResult::printSummary(raw_ostream &os) const {
     printError(os, *this);
   }
   printWideOps(os, *this);
+  if (recipe == Recipe::Dynamic)
+    os << "Dense layers round their input at run time; the ops between them "
+          "are float.\n";
   if (comparison && !comparison->macs.empty()) {
     os << "MACs: ";
     llvm::interleaveComma(comparison->macs, os, [&](const auto &entry) {

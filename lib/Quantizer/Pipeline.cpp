@@ -9,7 +9,8 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 static llvm::Error setRuntime(Scheme &scheme, StringRef name) {
-  if (!scheme.runtime || scheme.precision == Precision::UInt8)
+  if (!scheme.runtime || scheme.isDynamic ||
+      scheme.precision == Precision::UInt8)
     return name == "litert" || name == "qopt"
                ? llvm::Error::success()
                : llvm::createStringError(
@@ -46,6 +47,9 @@ static llvm::Error configure(const MinMaxOptions &options, Scheme &scheme,
     scheme.ties[TieKind::MaxPool] = Tie::Forward;
   if (!options.ioType.empty())
     scheme.ioType = options.ioType;
+  if (scheme.isDynamic && scheme.ioType != "float")
+    return llvm::createStringError(
+        "the scheme dynamic has only float inputs and outputs");
   if (scheme.ioType == "quantized")
     return llvm::Error::success();
   return parsePrecision(scheme.ioType).takeError();
@@ -76,7 +80,7 @@ LogicalResult Pipeline::prepare() {
 }
 
 LogicalResult Pipeline::plan() {
-  if (functions.empty() || !options.weightsOnly.empty())
+  if (functions.empty() || !options.weightsOnly.empty() || scheme.isDynamic)
     return success();
   return success(succeeded(overrideRanges(module, options.ranges)) &&
                  llvm::all_of(functions, [&](func::FuncOp function) {
@@ -94,6 +98,16 @@ LogicalResult qopt::planQParams(func::FuncOp function, const Scheme &scheme,
   return success();
 }
 
+static LogicalResult makeLayersDynamic(func::FuncOp function) {
+  WalkResult walk = function.walk([](WeightedOpInterface layer) -> WalkResult {
+    bool staysFloat = layer->hasAttr(kPrecisionAttr) &&
+                      getPrecision(layer) == Precision::Float32;
+    return staysFloat || !canBeDynamic(layer) ? success() : makeDynamic(layer);
+  });
+  eraseDeadOps(function);
+  return failure(walk.wasInterrupted());
+}
+
 LogicalResult Pipeline::finish() {
   if (scheme.runtime && scheme.runtime != &getRuntimes().front())
     module->setAttr(kRuntimeAttr,
@@ -102,6 +116,9 @@ LogicalResult Pipeline::finish() {
     if (!options.weightsOnly.empty()) {
       if (failed(quantizeWeightsOnly(function, options.weightsOnly,
                                      scheme.granularity)))
+        return failure();
+    } else if (scheme.isDynamic) {
+      if (failed(makeLayersDynamic(function)))
         return failure();
     } else if (failed(planQParams(function, scheme, options.explain)) ||
                failed(quantizeWeights(function, scheme)) ||

@@ -103,8 +103,10 @@ static Scheme makeTFLite(StringRef name, Precision precision) {
   predefine(scheme, BoundedFunction::L2Normalize, {0x1p-7f, 128});
   scheme.runtime = &getRuntimes().front();
   scheme.widensSharedValues = true;
-  scheme.foldsLayers = scheme.recoversAccuracy = true;
+  scheme.foldsLayers = true;
   scheme.isProtective = name == "auto";
+  scheme.isDynamic = name == "dynamic";
+  scheme.recoversAccuracy = !scheme.isDynamic;
   return scheme;
 }
 
@@ -140,6 +142,7 @@ struct Registry {
       makeTFLite("auto", Precision::Int8),
       makeTFLite("int8", Precision::Int8),
       makeTFLite("int16x8", Precision::Int16),
+      makeTFLite("dynamic", Precision::Int8),
       makeTFLite("uint8", Precision::UInt8),
       makeONE("one-uint8", Precision::UInt8),
       makeONE("one-int16", Precision::Int16),

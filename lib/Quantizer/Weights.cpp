@@ -239,3 +239,32 @@ LogicalResult qopt::quantizeWeightsOnly(func::FuncOp function, StringRef type,
   eraseDeadOps(function);
   return failure(walk.wasInterrupted());
 }
+
+bool qopt::canBeDynamic(Operation *op) {
+  // Finding the input's range takes longer than fewer products save.
+  constexpr int64_t kLeastWeights = 1024;
+  auto layer = dyn_cast<WeightedOpInterface>(op);
+  if (!layer || layer.getWeightLayout().isDepthwise() ||
+      !isa<QOptDialect>(op->getDialect()))
+    return false;
+  Value weights = layer.getWeightOperand().get();
+  return isReal(layer.getInputOperand().get()) && isReal(weights) &&
+         getConstant(weights) &&
+         getTensorType(weights).getNumElements() >= kLeastWeights;
+}
+
+LogicalResult qopt::makeDynamic(WeightedOpInterface layer) {
+  OpOperand &use = layer.getWeightOperand();
+  FailureOr<std::vector<float>> values = readFinite(use.get());
+  if (failed(values))
+    return failure();
+  ConstantCache cache;
+  encode(use, *values,
+         planFromRanges(use.get(), *values, {.isSymmetric = true},
+                        getChannelAxis(layer, Granularity::Channel)),
+         cache);
+  layer->setAttr(kDynamicRangeAttr, UnitAttr::get(layer.getContext()));
+  if (auto dense = dyn_cast<FullyConnectedOp>(*layer))
+    dense.setAsymmetricInputs(true);
+  return success();
+}

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from lite_graph import interpret
 from model_files import translate
 from small_models import Model, outputs_of, printed_sqnr, quantize, varying_sqnr
 
@@ -177,3 +178,28 @@ def test_features_that_were_once_quantized_keep_their_grid(tmp_path):
     path = model.save(tmp_path / "model.mlir", y)
     result, _ = quantize(path, {"x": codes / 2}, "--scheme=int8")
     assert "f32, 5.000000e-01:87>" in result.read_text()
+
+
+def build_with_loud_tokens(path):
+    """Each row is normalized in the end, so a quiet one matters as much as a loud one."""
+    random, model = np.random.default_rng(5), Model(x=(8, 512))
+    x = model.inputs["x"]
+    for name in ("first", "second"):
+        x = model.dense(name, x, random.normal(0, 0.06, (512, 512)), "relu")
+    samples = random.normal(0, 1, (96, 8, 512)) * 10 ** random.uniform(-1.5, 1.5, (96, 8, 1))
+    return model.save(path, model.op("l2_normalization", "y", (8, 512), x)), samples
+
+
+def test_loud_tokens_get_scales_at_run_time(tmp_path):
+    path, samples = build_with_loud_tokens(tmp_path / "model.mlir")
+    unseen = samples[64:].astype(np.float32)
+    result, summary = quantize(path, {"x": samples[:64]}, name="q.tflite")
+    assert "at run time" in summary and "MACs: 100.0% int8" in summary
+    expected, actual = outputs_of(path, result, {"x": unseen})
+    assert varying_sqnr(expected, actual) > 30
+    assert varying_sqnr(expected, interpret(result.read_bytes(), [unseen], True)[0]) > 30
+
+    qopt("quantize", path, "--scheme=dynamic", "-o", tmp_path / "no data.tflite")
+    assert np.array_equal(run_model(tmp_path / "no data.tflite", {"x": unseen})["y"], actual)
+    summary = quantize(path, {"x": samples[:64]}, "--runtime=micro", name="q.tflite")[1]
+    assert "at run time" not in summary and "TFLite Micro" in summary

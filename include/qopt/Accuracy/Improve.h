@@ -84,6 +84,14 @@ struct Outcome {
 FailureOr<Outcome> widenLayers(func::FuncOp function, const Judge &judge,
                                const Scheme &scheme, const WideningGoal &goal);
 
+/// Has as many dense layers round their input at run time as the goal allows.
+/// All ops must be planned in float.
+FailureOr<Outcome> planDynamicLayers(func::FuncOp function, const Judge &judge,
+                                     const WideningGoal &goal);
+
+/// Estimates the time of a plan on a core with fast floats, in int8 MACs.
+FailureOr<double> estimateTime(func::FuncOp function, const Workbench &bench);
+
 /// Quantizes a copy of `function` as it is planned, and measures that.
 FailureOr<Verdict> judgePlan(func::FuncOp function, const Judge &judge,
                              const Scheme &scheme);
@@ -119,6 +127,8 @@ enum class Recipe {
   /// With trimmed ranges and margins, but nothing fitted to the samples.
   Cautious,
   Fitted,
+  /// With dense layers that round their input at run time, and float between.
+  Dynamic,
   /// Not at all.
   Float,
 };

@@ -43,7 +43,7 @@ struct QuantizeResult {
   std::optional<Comparison> comparison;
   /// How many samples there are, and how many of those are no twins.
   size_t samples = 0, distinctSamples = 0;
-  bool isSequence = false;
+  bool isSequence = false, isCalibrated = false;
   Recipe recipe = Recipe::MinMax;
   /// The goal in dB, if it decided the types.
   std::optional<double> goal;

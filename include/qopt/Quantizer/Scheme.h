@@ -66,6 +66,8 @@ struct Scheme {
   bool wholeRemainders = false;
   /// Layers that the default precision would ruin get a wider one.
   bool isProtective = false;
+  /// Layers round their input at run time, and every other op stays in float.
+  bool isDynamic = false;
 
   // What the tool that a scheme follows does around quantizing.
 

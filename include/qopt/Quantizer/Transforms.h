@@ -31,6 +31,11 @@ void populateVolumePatterns(RewritePatternSet &patterns);
 /// Moves out of a loop the product of each step of its sequence with weights.
 void populateHoistPatterns(RewritePatternSet &patterns);
 
+/// Returns whether `op` is a float layer that gains by `makeDynamic`.
+bool canBeDynamic(Operation *op);
+/// Gives `layer` 8-bit weights, and has it round its input at run time.
+LogicalResult makeDynamic(WeightedOpInterface layer);
+
 /// Removes quantize and dequantize ops that undo or repeat each other.
 void populateRequantizeFoldPatterns(RewritePatternSet &patterns);
 
