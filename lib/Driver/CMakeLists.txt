@@ -1,5 +1,6 @@
 add_qopt_library(QOptDriver
   Benchmark.cpp
+  Compare.cpp
   Compile.cpp
   Driver.cpp
   ForeignFiles.cpp
@@ -9,6 +10,7 @@ add_qopt_library(QOptDriver
   Quantize.cpp
   QuantizePass.cpp
   Run.cpp
+  Samples.cpp
   Summary.cpp
 
   LINK_LIBS

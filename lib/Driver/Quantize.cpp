@@ -1,18 +1,17 @@
-//===- Quantize.cpp - Quantize a model, and compare two -------------------===//
+//===- Quantize.cpp - Quantize a model ------------------------------------===//
 
 #include "qopt/Driver/Quantize.h"
+
+#include "Samples.h"
 
 #include "qopt/Calibration/Inputs.h"
 #include "qopt/Dialect/QOpt/Transforms/FixShapes.h"
 #include "qopt/Driver/Compile.h"
 #include "qopt/Driver/Driver.h"
-#include "qopt/Format/TFLite/TFLite.h"
 #include "qopt/Quantizer/Transforms.h"
 #include "qopt/Support/Names.h"
 
 #include "llvm/Support/FormatVariadic.h"
-
-#include <random>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -23,14 +22,6 @@ static constexpr size_t kSummaryLayerSamples = 4;
 /// A layer whose own SQNR is below this has lost most of its values.
 static constexpr double kRuinedLayer = 10;
 static constexpr double kTimingSeconds = 0.05;
-
-/// Returns the first samples of a sequence, and of other data a random choice.
-static std::vector<size_t> listSamples(const Workbench &bench, size_t count) {
-  auto all = llvm::to_vector(llvm::seq(bench.getNumSamples()));
-  if (!bench.holdsSequence())
-    llvm::shuffle(all.begin(), all.end(), std::mt19937());
-  return ArrayRef(all).take_front(count);
-}
 
 namespace {
 
@@ -51,7 +42,6 @@ private:
   LogicalResult fixShapesIfNeeded(OpenSamples open);
   LogicalResult quantizeOtherSignatures(OpenSamples open);
   LogicalResult createBench(OpenSamples open);
-  LogicalResult checkInputs();
   LogicalResult plan(const Judge *judge);
   LogicalResult measure(const Judge &judge);
   void warnOfLoss() const;
@@ -149,12 +139,6 @@ LogicalResult Quantizer::quantizeOtherSignatures(OpenSamples open) {
   return success();
 }
 
-static std::string spell(func::FuncOp function, FeedbackPair pair) {
-  Signature signature = *describeSignature(function);
-  return signature.outputs[pair.output].name + "=" +
-         signature.inputs[pair.input].name;
-}
-
 LogicalResult Quantizer::createBench(OpenSamples open) {
   if (!(bench = Workbench::create(main, open, options.work)))
     return failure();
@@ -167,62 +151,13 @@ LogicalResult Quantizer::createBench(OpenSamples open) {
     setFeedback(main, pair);
     emitRemark(UnknownLoc::get(context))
         << "each sample holds an output of the one before, so they run as with "
-        << "--feedback '" << spell(main, pair) << "'";
+        << "--feedback '" << spellFeedback(main, pair) << "'";
   }
   if (!recorded->empty() &&
       !(bench = Workbench::create(main, open, options.work)))
     return failure();
   if (choosesRanges && !options.calibration.recordsEverything)
     addProbes(main, *bench, scheme);
-  return success();
-}
-
-/// Looks for signs that the samples are not what the model will be given.
-LogicalResult Quantizer::checkInputs() {
-  Location nowhere = UnknownLoc::get(context);
-  if (failed(overrideRanges(model, options.ranges)))
-    return failure();
-  Signature signature = *describeSignature(main);
-  SmallVector<FeedbackPair> guesses = guessFeedback(main);
-  for (BlockArgument input : findConstantInputs(main)) {
-    StringRef name = signature.inputs[input.getArgNumber()].name;
-    std::string pair = "OUTPUT=" + name.str();
-    for (FeedbackPair guess : guesses)
-      if (guess.input == input.getArgNumber())
-        pair = spell(main, guess);
-    InFlightDiagnostic problem =
-        isBest ? emitError(nowhere) : emitWarning(nowhere);
-    problem << formatv(
-        "the input '{0}' is {1} in every sample, so nothing that "
-        "depends on it has a known range; give samples in which "
-        "it varies, or --feedback '{2}' if it is a state, or "
-        "--range '{0}=MIN:MAX'",
-        name, getRange(input).min, pair);
-    if (isBest)
-      return problem;
-  }
-  for (FeedbackPair guess : guesses)
-    emitWarning(nowhere) << formatv(
-        "the output '{0}' looks like a state for the input '{1}'. If you pass "
-        "it back, errors pile up beyond those measured here; add --feedback "
-        "'{0}={1}', with the samples in order",
-        signature.outputs[guess.output].name,
-        signature.inputs[guess.input].name);
-
-  for (auto [input, spec, scale] : llvm::zip_equal(
-           main.getArguments(), signature.inputs, getPixelScales(main))) {
-    if (!scale || !isReal(input))
-      continue;
-    Interval pixels{-scale->mean[0] / scale->deviation[0],
-                    (255 - scale->mean[0]) / scale->deviation[0]};
-    Interval seen = getRange(input);
-    if (seen.width() > 1.5 * pixels.width() ||
-        seen.width() < 0.6 * pixels.width())
-      emitWarning(nowhere) << formatv(
-          "the samples of '{0}' run from {1} to {2}, but the model's metadata "
-          "expects {3} to {4}; see --image-mean and --image-std",
-          spec.name, seen.min, seen.max, pixels.min, pixels.max);
-  }
   return success();
 }
 
@@ -348,7 +283,9 @@ LogicalResult Quantizer::quantizeMain(OpenSamples open) {
   if (calibrates) {
     FailureOr<Statistics> statistics =
         calibrate(main, bench ? &*bench : nullptr, scheme, options.calibration);
-    if (failed(statistics) || (bench && failed(checkInputs())))
+    if (failed(statistics) ||
+        (bench && (failed(overrideRanges(model, options.ranges)) ||
+                   failed(checkInputs(main, /*isStrict=*/isBest)))))
       return failure();
     if (options.calibration.recordsEverything)
       result.statistics = std::move(*statistics);
@@ -388,56 +325,6 @@ FailureOr<QuantizeResult> qopt::quantizeModel(ModuleOp model, OpenSamples open,
   if (failed(main))
     return failure();
   return Quantizer(*main, options, std::move(*pipeline)).run(open);
-}
-
-FailureOr<Comparison> qopt::compareModels(ModuleOp reference, ModuleOp actual,
-                                          OpenSamples open,
-                                          const ComparisonOptions &options) {
-  SmallVector<OwningOpRef<ModuleOp>, 2> copies;
-  SmallVector<func::FuncOp, 2> functions;
-  for (ModuleOp model : {reference, actual}) {
-    FailureOr<func::FuncOp> function = getMainFunction(
-        *copies.emplace_back(model.clone()), options.usage.signature);
-    if (failed(function) ||
-        failed(markFeedback(*function, options.usage.feedback)))
-      return failure();
-    functions.push_back(*function);
-  }
-  FailureOr<Workbench> bench =
-      Workbench::create(functions[0], open, options.work);
-  if (failed(bench))
-    return failure();
-  size_t count = bench->getNumSamples();
-  if (!options.labels.empty() && options.labels.size() != count)
-    return report(reference.getContext(),
-                  "got " + Twine(options.labels.size()) + " labels for " +
-                      Twine(count) + " samples");
-  FailureOr<Judge> judge =
-      Judge::create(functions[0], *bench, Judge::Samples::Unseen);
-  if (failed(judge))
-    return failure();
-  return compareFunctions(
-      *judge, functions[1],
-      {listSamples(*bench, options.layerSamples), options.labels});
-}
-
-LogicalResult qopt::timeLayers(Comparison &comparison, ModuleOp model) {
-  CompileOptions options;
-  options.inputShapes = comparison.inputShapes;
-  FailureOr<Benchmark> benchmark =
-      benchmarkModel(model, options, {.seconds = 0.2});
-  if (failed(benchmark))
-    return failure();
-  llvm::StringMap<double> seconds;
-  for (const Benchmark::Layer &layer : benchmark->layers) {
-    StringRef name = layer.name;
-    name.consume_back(kEqualizedSuffix);
-    seconds[name] += layer.best;
-  }
-  for (LayerComparison &layer : comparison.layers)
-    if (seconds.contains(layer.name))
-      layer.seconds = seconds.at(layer.name);
-  return success();
 }
 
 LogicalResult qopt::editModel(ModuleOp model, const ModelEdits &edits) {
