@@ -22,6 +22,7 @@ add_qopt_library(QOptAccuracy
   Lstm.cpp
   Margins.cpp
   Metrics.cpp
+  Offsets.cpp
   Outliers.cpp
   Passes.cpp
   Patches.cpp

@@ -5,8 +5,7 @@
 // the readers' weights, and clips what exceeds the range seen so far; so each
 // connected set of tensors gets the strength that is best on held-out samples.
 
-#include "Channels.h"
-#include "Experiment.h"
+#include "Standardize.h"
 
 #include "qopt/Accuracy/Improve.h"
 #include "qopt/Quantizer/Config.h"
@@ -68,7 +67,7 @@ static double getReserve(const ChannelMoments &moments, size_t channel) {
   // Behind a ReLU only the active values count.
   if (moments.min[channel] == 0 && moments.sumOfSquares[channel] > 0)
     count = std::pow(moments.sum[channel], 2) / moments.sumOfSquares[channel];
-  return 1 + 1.2 / std::log1p(count) + 3 / count;
+  return 1 + 1.2 / std::log1p(count) + 4 / std::sqrt(count);
 }
 
 Candidates Equalizer::getCandidates(ArrayRef<ChannelMoments> moments) const {
@@ -277,5 +276,10 @@ LogicalResult qopt::equalizeChannels(func::FuncOp function, const Judge &judge,
                                      const Scheme &scheme) {
   FailureOr<Experiment> experiment =
       Experiment::create(function, judge, scheme);
-  return failed(experiment) ? failure() : Equalizer(*experiment).run();
+  if (failed(experiment) || failed(Equalizer(*experiment).run()))
+    return failure();
+  if (!experiment->canClip() || !hasDenseChain(function))
+    return success();
+  FailureOr<Experiment> equalized = Experiment::create(function, judge, scheme);
+  return failed(equalized) ? failure() : absorbOffsets(*equalized);
 }

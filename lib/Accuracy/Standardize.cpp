@@ -64,30 +64,26 @@ static Value createFloatOp(OpBuilder &builder, Value input,
 
 void Standardization::apply(WeightedOpInterface target) const {
   OpBuilder builder(target);
-  Value oldWeights = target.getWeightOperand().get();
-  std::vector<float> weights = readReals(oldWeights), bias(matrix.rows);
-  if (OpOperand *use = target.getBiasOperand())
-    bias = readReals(use->get());
-  for (int64_t row = 0; row < matrix.rows; ++row) {
-    double sum = bias[row];
-    for (int64_t column = 0; column < matrix.columns; ++column) {
-      float &weight = weights[matrix.getIndex(row, column)];
-      if (scale.empty())
-        sum += double{weight} * offset[matrix.getInputChannel(row, column)];
-      else
-        weight /= scale[row];
-    }
-    bias[row] = scale.empty() ? sum : (sum - offset[row]) / scale[row];
-  }
-  // `find` saw that the layer can have a bias.
-  std::ignore = replaceBias(builder, target, bias);
-
   Value standard = target->getResult(0);
   if (scale.empty()) {
+    addToInput(target, matrix, offset);
     OpOperand &input = target.getInputOperand();
     standard = createFloatOp<SubOp>(builder, input.get(), offset, range);
+    if (StringRef name = getTensorName(input.get()); !name.empty())
+      setTensorName(standard, name + "/centred");
     input.set(standard);
   } else {
+    Value oldWeights = target.getWeightOperand().get();
+    std::vector<float> weights = readReals(oldWeights), bias(matrix.rows);
+    if (OpOperand *use = target.getBiasOperand())
+      bias = readReals(use->get());
+    for (int64_t row = 0; row < matrix.rows; ++row) {
+      for (int64_t column = 0; column < matrix.columns; ++column)
+        weights[matrix.getIndex(row, column)] /= scale[row];
+      bias[row] = (double{bias[row]} - offset[row]) / scale[row];
+    }
+    // `find` saw that the layer can have a bias.
+    std::ignore = replaceBias(builder, target, bias);
     target.getWeightOperand().set(replaceReals(builder, oldWeights, weights));
     Interval old = getRange(standard);
     builder.setInsertionPointAfter(target);
@@ -97,6 +93,7 @@ void Standardization::apply(WeightedOpInterface target) const {
     standard.replaceAllUsesExcept(restored, scaled.getDefiningOp());
     setRange(standard, range);
     if (StringRef name = getTensorName(standard); !name.empty()) {
+      setTensorName(scaled, name + "/scaled");
       setTensorName(restored, name);
       setTensorName(standard, name + kStandardizedSuffix);
     }

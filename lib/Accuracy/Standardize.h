@@ -31,6 +31,16 @@ struct Standardization {
   Interval range;
 };
 
+/// Changes the bias of `layer` as if each channel of its input were greater by
+/// its offset. The layer must be able to have a bias.
+void addToInput(WeightedOpInterface layer, const WeightMatrix &matrix,
+                ArrayRef<float> offsets);
+
+/// Returns whether any dense layer is read by dense layers alone.
+bool hasDenseChain(func::FuncOp function);
+/// Takes the offsets out of such results, where that gives much finer steps.
+LogicalResult absorbOffsets(const Experiment &experiment);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_LIB_ACCURACY_STANDARDIZE_H

@@ -165,3 +165,13 @@ def test_report_in_a_browser(fragile, tmp_path):
     names = re.findall(r'<td class="name"[^>]*">([^<]*)</td>', document.split('id="layers"')[1])
     assert names == ["&lt;/script&gt;&lt;img src=x&gt;", "first", "lowered", "raised", "x"]
     assert "<polyline" in document
+
+
+def test_offsets_between_dense_layers_move_into_biases(tmp_path):
+    random, model = np.random.default_rng(5), Model(x=(8, 16))
+    weights, offsets = random.normal(0, 0.3, (2, 16, 16)), np.full(16, 60)
+    code = model.dense("code", model.inputs["x"], weights[0], "relu", offsets)
+    path = model.save(
+        tmp_path / "model.mlir", model.dense("y", code, weights[1], bias=-weights[1] @ offsets)
+    )
+    assert gain_of("equalize", path, random.uniform(-1, 1, (512, 8, 16))) > 8

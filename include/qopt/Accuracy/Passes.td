@@ -56,7 +56,8 @@ def EqualizePass : SamplePass<"qopt-equalize"> {
     Scales channels in the layer that writes them and back in those that read
     them, through activations, pools, sums and joins. No channel grows beyond
     its tensor's range, so even a ReLU6 gives the same results on the samples.
-    The name of a changed tensor ends in `/equalized`.
+    The name of a changed tensor ends in `/equalized`, or in `/standardized` if
+    it lies between dense layers and its channels' offsets moved into their biases.
   }];
 }
 
