@@ -15,6 +15,9 @@ static constexpr double kRungs[] = {0.88, 0.76, 0.64, 0.52, 0.4,
                                     0.28, 0.18, 0.1,  0.04, 0.01};
 /// A range that causes less of the noise than this is left alone.
 static constexpr double kMinShare = 0.002;
+/// What is clipped from an input is the user's own data, and new data differs
+/// most there. So its noise must fall by this factor.
+static constexpr double kLeastInputGain = 2;
 
 namespace {
 
@@ -107,7 +110,9 @@ LogicalResult Clipper::applyConfirmed() {
     return failure();
   SmallVector<std::pair<Value, Interval>> clips;
   for (auto [i, search] : llvm::enumerate(searches))
-    if (families.weigh((*errors)[2 * i + 1]) < families.weigh((*errors)[2 * i]))
+    if (families.weigh((*errors)[2 * i + 1]) *
+            (search.family->holdsInput(stepper) ? kLeastInputGain : 1) <
+        families.weigh((*errors)[2 * i]))
       for (unsigned slot : search.family->members)
         clips.emplace_back(stepper.getSlots()[slot].value, search.best);
   if (clips.empty())

@@ -67,6 +67,37 @@ static std::vector<double> weighFields(ArrayRef<Fields::Field> fields,
   return weights;
 }
 
+/// Data that was once quantized, such as pixels, lies on a grid, and the range
+/// of the samples may hold it all but exactly. Any other range would cost far
+/// more than its width suggests, so such an input has none to choose.
+static LogicalResult eraseInputsOnGrids(Families &families,
+                                        const Experiment &experiment) {
+  // A step that drifts across the grid many times, and how much worse it must
+  // be.
+  constexpr float kOffGrid = 0.93;
+  constexpr double kLeastLoss = 3;
+  const Stepper &stepper = experiment.getStepper();
+  for (Family &family : families.list) {
+    unsigned slot = family.sites.front();
+    if (!family.holdsInput(stepper))
+      continue;
+    float step = experiment.getSiteType(slot).getScale();
+    auto errors = experiment.tryEach(
+        "",
+        {family.createTrial({step, Interval::everything()}),
+         family.createTrial({step * kOffGrid, Interval::everything()})},
+        experiment.getFit(experiment.bench.afford(2, 8, 64)));
+    if (failed(errors))
+      return failure();
+    if (families.weigh((*errors)[1]) >
+        kLeastLoss * families.weigh((*errors)[0]))
+      family.sites.clear();
+  }
+  llvm::erase_if(families.list,
+                 [](const Family &family) { return family.sites.empty(); });
+  return success();
+}
+
 FailureOr<Families> Families::find(const Experiment &experiment) {
   FailureOr<std::vector<SiteGroup>> groups = experiment.measureSites();
   if (failed(groups))
@@ -97,6 +128,8 @@ FailureOr<Families> Families::find(const Experiment &experiment) {
              return hasFixedQParam(stepper.getSlots()[slot].value);
            });
   });
+  if (failed(eraseInputsOnGrids(families, experiment)))
+    return failure();
   sortByKey(families.list,
             [](const Family &family) { return -family.rounding; });
   return families;

@@ -12,6 +12,10 @@ struct Family {
   /// Returns the trial that does `rounding` to the family.
   Trial createTrial(Rounding rounding) const;
 
+  bool holdsInput(const Stepper &stepper) const {
+    return members.front() < stepper.getInputs().size();
+  }
+
   /// All slots, and those at which values are rounded.
   SmallVector<unsigned> members, sites;
   Interval range;

@@ -23,6 +23,10 @@ static constexpr double kLeastHarm = 0.1;
 static constexpr double kSlack = 0.5;
 /// The tail is the largest fifth of the samples' extremes, within these counts.
 static constexpr size_t kLeastTail = 8, kMostTail = 24;
+/// In an exponential tail, this many extremes pass the next by less than this
+/// share of its excess once in 2,000 times.
+static constexpr size_t kCrowd = 3;
+static constexpr double kCrowdedExcess = 0.05;
 /// A family's share of the rounding noise counts as at least this.
 static constexpr double kLeastRounding = 1e-3;
 
@@ -77,7 +81,6 @@ private:
   std::optional<Tail> fitTail(End &end, const Extremes &kinds) const;
   LogicalResult makeRoomFor(const Population &population, const Extremes &kinds,
                             function_ref<bool(const End &)> applies);
-  LogicalResult spareGrids();
   void extend(const End &end) const;
 
   const Experiment &experiment;
@@ -162,10 +165,17 @@ std::optional<Tail> Extender::fitTail(End &end, const Extremes &kinds) const {
   double samples = peaks.size();
   size_t count = std::min(std::clamp(peaks.size() / 5, kLeastTail, kMostTail),
                           peaks.size() - 1);
-  // Few samples may agree by chance.
-  double excess = std::abs(peaks.front()) / (4 * samples * samples);
-  for (double peak : ArrayRef(peaks).take_front(count))
-    excess += (peak - peaks[count]) / static_cast<double>(count);
+  auto getExcess = [&](size_t length) {
+    // Few samples may agree by chance.
+    double sum = std::abs(peaks.front()) / (4 * samples * samples);
+    for (double peak : ArrayRef(peaks).take_front(length))
+      sum += (peak - peaks[length]) / static_cast<double>(length);
+    return sum;
+  };
+  // The very largest may crowd at a bound far from the rest, as silence does.
+  if (count > kCrowd && getExcess(kCrowd) < kCrowdedExcess * getExcess(count))
+    count = kCrowd;
+  double excess = getExcess(count);
   if (excess == 0)
     return std::nullopt;
   double chance = (static_cast<double>(count) + 1) / (samples + 1);
@@ -215,43 +225,6 @@ LogicalResult Extender::makeRoomFor(const Population &population,
   return success();
 }
 
-/// Data that was once quantized, such as pixels, lies on a grid, and the range
-/// of the samples may hold it all but exactly. Any margin then costs far more
-/// than its size suggests, so that cost is measured for the inputs.
-LogicalResult Extender::spareGrids() {
-  Encoding encoding =
-      experiment.scheme.getActivationEncoding(experiment.scheme.precision);
-  for (const Family &family : families.list) {
-    auto own = llvm::make_filter_range(
-        ends, [&](const End &end) { return end.family == &family; });
-    Interval range = family.range;
-    double saving = 0;
-    for (const End &end : own) {
-      range.*kEnds[end.side] += end.side == 0 ? -end.margin : end.margin;
-      saving += end.saving;
-    }
-    if (range == family.range ||
-        stepper.getSlots()[family.members.front()].producer)
-      continue;
-    auto round = [&](Interval covered) {
-      return family.createTrial(
-          {encoding.choose(covered).scale, Interval::everything()});
-    };
-    auto errors = experiment.tryEach("adding margins",
-                                     {round(family.range), round(range)},
-                                     experiment.getFit(32));
-    if (failed(errors))
-      return failure();
-    double before = families.weigh((*errors)[0]),
-           after = families.weigh((*errors)[1]);
-    if (after - before > saving &&
-        after > 2 * before * std::pow(range.width() / family.range.width(), 2))
-      for (End &end : own)
-        end.margin = 0;
-  }
-  return success();
-}
-
 void Extender::extend(const End &end) const {
   double Interval::*bound = kEnds[end.side];
   double whole = end.pick(end.family->range);
@@ -287,8 +260,7 @@ FailureOr<double> Extender::run() {
     return failure();
   FailureOr<Population> loud = imitateOutliers(bench, real.samples);
   if (failed(loud) || failed(record(loud->samples, loudKinds)) ||
-      failed(makeRoomFor(*loud, loudKinds, [](const End &) { return true; })) ||
-      failed(spareGrids()))
+      failed(makeRoomFor(*loud, loudKinds, [](const End &) { return true; })))
     return failure();
 
   double cost = 0, saving = 0;

@@ -42,15 +42,14 @@ FailureOr<Population> qopt::imitateOutliers(Workbench &bench,
       if (array.getType() == ElementType::Float32)
         input.add(array.getValues<float>(), 1, kSentinelMagnitude);
   };
-  // Loudness is the distance from the mean, in deviations.
-  std::vector<double> loudness(samples.size());
+  // The distance from the mean, as it is and in deviations.
+  std::vector<double> plain(samples.size()), relative(plain);
   auto weigh = [&](unsigned, size_t position, const Sample &sample) {
-    double sum = 0;
-    forEachFloat(sample, *inputs,
-                 [&](float value, double mean, double variance) {
-                   sum += (value - mean) * (value - mean) / variance;
-                 });
-    loudness[position] = std::sqrt(sum);
+    forEachFloat(
+        sample, *inputs, [&](float value, double mean, double variance) {
+          plain[position] += (value - mean) * (value - mean);
+          relative[position] += (value - mean) * (value - mean) / variance;
+        });
   };
   std::vector<size_t> numbers = getNumbers(samples);
   if (failed(bench.forEachSample("", numbers, measure, nullptr,
@@ -61,13 +60,21 @@ FailureOr<Population> qopt::imitateOutliers(Workbench &bench,
   if (failed(bench.forEachSample("", numbers, weigh)))
     return failure();
 
-  std::vector<double> sorted = loudness, loud;
-  llvm::sort(sorted);
-  double ordinary = sorted[sorted.size() * 9 / 10], total = 0;
+  // A sample that is far out by one measure alone is of another kind, and not a
+  // louder one of the same.
+  std::vector<double> loudness(samples.size(), INFINITY), loud;
+  for (const std::vector<double> &squares : {plain, relative}) {
+    std::vector<double> sorted = squares;
+    llvm::sort(sorted);
+    double ordinary = sorted[sorted.size() * 9 / 10];
+    for (auto [own, square] : llvm::zip_equal(loudness, squares))
+      own = std::min(own, ordinary > 0 ? std::sqrt(square / ordinary) : 0);
+  }
+  double total = 0;
   Population imitations{{}, 0};
   for (auto [sample, own] : llvm::zip_equal(samples, loudness)) {
     total += sample.weight;
-    if (own > kOutlierRatio * ordinary) {
+    if (own > kOutlierRatio) {
       loud.push_back(own);
       imitations.share += sample.weight;
     }
@@ -78,7 +85,7 @@ FailureOr<Population> qopt::imitateOutliers(Workbench &bench,
     return Population();
   for (auto [sample, own] : llvm::zip_equal(samples, loudness)) {
     size_t kind = imitations.samples.size();
-    if (kind == kImitations || own <= ordinary / 2 || own > ordinary)
+    if (kind == kImitations || own <= 0.5 || own > 1)
       continue;
     double gain = loud[kind % loud.size()] / own;
     size_t number = bench.derive(sample.number, [inputs, gain](Sample &copy) {

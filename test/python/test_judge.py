@@ -203,3 +203,12 @@ def test_loud_tokens_get_scales_at_run_time(tmp_path):
     assert np.array_equal(run_model(tmp_path / "no data.tflite", {"x": unseen})["y"], actual)
     summary = quantize(path, {"x": samples[:64]}, "--runtime=micro", name="q.tflite")[1]
     assert "at run time" not in summary and "TFLite Micro" in summary
+
+
+def test_extremes_that_crowd_at_a_bound_get_no_margin(tmp_path):
+    x = SAMPLES[:200].copy()
+    x[:6, 0, 0] = np.linspace(-40, -39.99, 6)
+    model, y = build_network([1] * 12)
+    result, _ = quantize(model.save(tmp_path / "model.mlir", y), {"x": x}, "--scheme=int8")
+    scale, zero = map(float, re.search(r"i8:f32, ([^:]*):(-?\d+)>", result.read_text()).groups())
+    assert (-128 - zero) * scale == pytest.approx(-40, abs=0.2)
