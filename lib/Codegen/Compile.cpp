@@ -70,7 +70,7 @@ FailureOr<CompiledModel> qopt::compile(ModuleOp module,
   FailureOr<std::vector<Signature>> signatures = describeSignatures(*lowered);
   (*lowered)->setAttr(kernel::TargetAttr::kAttrName, *target);
   if (failed(signatures) || failed(runPasses(*lowered, [&](OpPassManager &pm) {
-        buildCodegenPipeline(pm, options);
+        CompileOptions own = options; if (!own.optimize && Core::get(*target).isMicrocontroller) own.optimize = Optimize::Memory; buildCodegenPipeline(pm, own);
       })))
     return failure();
 

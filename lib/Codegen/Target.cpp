@@ -178,7 +178,7 @@ llvm::Expected<TargetAttr> qopt::resolveTarget(MLIRContext *context,
 
   context->loadDialect<kernel::KernelDialect>();
   auto target =
-      TargetAttr::get(context, triple.str(), cpu, llvm::join(flags, ","));
+      TargetAttr::get(context, triple.str(), cpu, llvm::join(flags, ","), StringAttr());
   if (llvm::Error error = checkConsistency(target))
     return error;
   return target;
@@ -217,33 +217,6 @@ llvm::Error qopt::checkHostCanRun(TargetAttr target) {
   return createStringError("this machine cannot run code for '" +
                            target.getCpu() + "': it lacks " +
                            llvm::join(missing, ", "));
-}
-
-VectorUnit VectorUnit::get(TargetAttr target) {
-  VectorUnit unit;
-  if (!target)
-    return unit;
-  Triple triple = getTriple(target);
-  auto has = [&](StringRef feature) { return target.hasFeature(feature); };
-  if (triple.getArch() == Triple::x86_64) {
-    unit = {X86, has("avx2") ? 256u : 128u, 16, 64, 64};
-    if (has("avx512bw") && has("avx512vl"))
-      unit = {X86, 512, 32, 64, 64, /*exactWidth=*/false, /*cheapMasks=*/true};
-  } else if (triple.getArch() == Triple::aarch64 && has("neon")) {
-    unit = {Neon, 128, 32, 64, 64};
-  } else if (triple.isRISCV() && has("zve32x") && has("zvl64b")) {
-    unit = {RVV, 64, 32, has("zve64x") ? 64u : 32u,
-            has("zve64d") ? 64u : (has("zve32f") ? 32u : 0u)};
-    while (has("zvl" + std::to_string(2 * unit.bits) + "b"))
-      unit.bits *= 2;
-    unit.exactWidth = !target.getCpu().starts_with("generic");
-  }
-  return unit;
-}
-
-bool VectorUnit::supports(Type element) const {
-  unsigned width = element.isIndex() ? 32 : element.getIntOrFloatBitWidth();
-  return width <= (isa<FloatType>(element) ? maxFloatBits : maxIntegerBits);
 }
 
 namespace {

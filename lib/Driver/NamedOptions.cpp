@@ -49,6 +49,9 @@ static CompileOptions readCompileOptions(OptionReader &reader) {
   reader.read(
       {"features", "list", "Features to add or remove, such as +i8mm,-sve"},
       features);
+  reader.read({"abi", "name",
+               "Float ABI, as the C compiler names it: hard, softfp, lp64, ..."},
+              options.target.abi);
   reader.startGroup(kModelGroup);
   reader.read(kInputShape, options.inputShapes);
   reader.read(kFeedback, options.feedback);
@@ -58,8 +61,12 @@ static CompileOptions readCompileOptions(OptionReader &reader) {
        "Keep each --feedback in the arena, in place of its input and output"},
       hidesState);
   reader.readEnum({"optimize", "speed|memory",
-                   "Whether to make the time (default) or the arena small"},
+                   "Whether to make the time or the arena small (default: "
+                   "memory on a microcontroller, speed elsewhere)"},
                   options.optimize);
+  reader.read({"max-arena", "bytes",
+               "Take the fastest plan whose arena is at most this large"},
+              options.maxArena);
   reader.readEnum(
       {"match", "tflite|litert|micro",
        "Whose reference kernels to equal (default: TensorFlow 2.19's)"},

@@ -44,14 +44,20 @@ public:
 
   /// The value's name lists the members of the enum in order, as in "a|b".
   template <typename Enum>
-  void readEnum(const OptionSpec &spec, Enum &value) {
+  bool readEnum(const OptionSpec &spec, Enum &value) {
     auto cases = llvm::to_vector(llvm::split(spec.valueName, '|'));
-    readEach(spec, [&](StringRef text) {
+    return readEach(spec, [&](StringRef text) {
       const StringRef *found = llvm::find(cases, text);
       if (found != cases.end())
         value = static_cast<Enum>(found - cases.begin());
       return found != cases.end();
     });
+  }
+
+  template <typename Enum>
+  void readEnum(const OptionSpec &spec, std::optional<Enum> &value) {
+    if (Enum given{}; readEnum(spec, given))
+      value = given;
   }
 
   /// Reports a wrong value, or an option that nothing has read.

@@ -16,10 +16,21 @@ namespace mlir::qopt {
 /// `None` only plans the model, which is enough to know its interface.
 enum class CodeFormat { Object, Assembly, LLVMIR, None };
 
+/// What an object takes of a microcontroller's memory, beside its arena.
+struct Footprint {
+  int64_t codeBytes = 0;
+  int64_t constantBytes = 0;
+  /// The frames of the deepest chain of calls. Functions from outside the
+  /// object, such as `memcpy`, come on top.
+  int64_t stackBytes = 0;
+};
+
 struct CompiledModel {
   ModelInterface interface;
   kernel::TargetAttr target;
   std::string code;
+  /// Only an object for a microcontroller has one.
+  std::optional<Footprint> footprint;
 };
 
 /// Returns a copy of `module` in which every shape is static.
@@ -30,9 +41,11 @@ OwningOpRef<ModuleOp> fixShapes(ModuleOp module, const CompileOptions &options);
 FailureOr<CompiledModel> compile(ModuleOp module, const CompileOptions &options,
                                  CodeFormat format = CodeFormat::Object);
 
-/// Runs LLVM's backend on `module`.
-llvm::Expected<std::string>
-emitCode(llvm::Module &module, kernel::TargetAttr target, CodeFormat format);
+/// Runs LLVM's backend on `module`. `footprint` is for an object.
+llvm::Expected<std::string> emitCode(llvm::Module &module,
+                                     kernel::TargetAttr target,
+                                     CodeFormat format,
+                                     Footprint *footprint = nullptr);
 
 /// Returns a static library whose one member is the object of `model`.
 llvm::Expected<std::string> createArchive(const CompiledModel &model);

@@ -3,6 +3,8 @@
 #ifndef QOPT_CODEGEN_OPTIONS_H
 #define QOPT_CODEGEN_OPTIONS_H
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +17,8 @@ struct TargetOptions {
   std::string cpu;
   /// Changes to the CPU's features, such as `+i8mm,-sve`.
   std::string features;
+  /// How floats are passed, as a C compiler names it: `hard`, `lp64d`, ...
+  std::string abi = {};
 };
 
 enum class Runtime;
@@ -33,7 +37,10 @@ enum class FeedbackMode {
 
 struct CompileOptions {
   TargetOptions target;
-  Optimize optimize = Optimize::Speed;
+  /// By default memory on a microcontroller, and speed elsewhere.
+  std::optional<Optimize> optimize;
+  /// Asks for the fastest plan whose arena has at most this many bytes.
+  std::optional<int64_t> maxArena;
   /// Whose reference kernels to equal; TFLite's by default.
   Runtime match{};
   /// Entries such as `image=1x224x224x3`. A dynamic batch is otherwise 1.

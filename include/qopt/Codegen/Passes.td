@@ -26,7 +26,9 @@ def SetTargetPass : Pass<"kernel-set-target", "::mlir::ModuleOp"> {
     Option<"triple", "triple", "std::string", "", "LLVM target triple">,
     Option<"cpu", "cpu", "std::string", "", "LLVM CPU name, or `native`">,
     Option<"features", "features", "std::string", "",
-           "Features to add or remove, such as `+i8mm,-sve`">
+           "Features to add or remove, such as `+i8mm,-sve`">,
+    Option<"abi", "abi", "std::string", "",
+           "The float ABI, such as `hard` or `lp64`">
   ];
   let dependentDialects = ["::mlir::qopt::kernel::KernelDialect"];
 }

@@ -4,7 +4,7 @@
 #define QOPT_CODEGEN_TARGET_H
 
 #include "qopt/Codegen/Options.h"
-#include "qopt/Dialect/Kernel/IR/Kernel.h"
+#include "qopt/Target/Core.h"
 
 #include "llvm/Support/Error.h"
 
@@ -34,28 +34,6 @@ bool isHostArchitecture(kernel::TargetAttr target);
 
 /// Fails if code for `target` may hold instructions that the host lacks.
 llvm::Error checkHostCanRun(kernel::TargetAttr target);
-
-/// What the emitters need to know about a target's vector registers.
-struct VectorUnit {
-  enum Kind { None, X86, Neon, RVV };
-
-  /// Describes `target`, which may be null.
-  static VectorUnit get(kernel::TargetAttr target);
-
-  /// Returns whether there are vector instructions for `element`.
-  bool supports(Type element) const;
-
-  Kind kind = None;
-  /// The width of one register; on RISC-V, the least width.
-  unsigned bits = 0;
-  unsigned registers = 16;
-  unsigned maxIntegerBits = 0;
-  unsigned maxFloatBits = 0;
-  /// Whether RISC-V code may assume that `bits` is the exact width.
-  bool exactWidth = false;
-  /// Whether masked loads and stores cost no more than plain ones.
-  bool cheapMasks = false;
-};
 
 } // namespace mlir::qopt
 

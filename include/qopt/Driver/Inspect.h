@@ -3,8 +3,7 @@
 #ifndef QOPT_DRIVER_INSPECT_H
 #define QOPT_DRIVER_INSPECT_H
 
-#include "qopt/Codegen/Interface.h"
-#include "qopt/Codegen/Options.h"
+#include "qopt/Codegen/Compile.h"
 
 #include <map>
 
@@ -23,6 +22,7 @@ struct Inspection {
   int64_t constantBytes = 0;
   int64_t arenaBytes = 0;
   int64_t stateBytes = 0;
+  std::optional<Footprint> footprint;
   /// Why the model cannot be compiled, in which case it has no arena.
   std::vector<std::string> obstacles;
 };

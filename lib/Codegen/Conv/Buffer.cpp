@@ -7,17 +7,20 @@
 using namespace mlir;
 using namespace mlir::qopt::conv;
 
-static int64_t getExtent(Value value, int dimension) {
-  return cast<RankedTensorType>(value.getType()).getDimSize(dimension);
+Buffer::Buffer(Value value, ArrayRef<int64_t> shape, Layout layout,
+               int64_t lanes)
+    : value(value), layout(layout), element(getElementTypeOrSelf(value)),
+      rows(layout.top + shape[1] + layout.bottom), columns(shape[2]),
+      channels(shape[3]), capacity(rows), lanes(lanes) {}
+
+int Buffer::getAlignment() const {
+  // A plain buffer may be the caller's.
+  return layout.isPlain() ? element.getIntOrFloatBitWidth() / 8
+                          : llvm::MinAlign(getPixelStride(), 4);
 }
 
-Buffer::Buffer(Value value, Layout layout, int64_t lanes)
-    : value(value), layout(layout), element(getElementTypeOrSelf(value)),
-      rows(getExtent(value, 1)), columns(getExtent(value, 2)),
-      channels(getExtent(value, 3)), capacity(rows), lanes(lanes) {}
-
 int64_t Buffer::getPixelStride() const {
-  return (layout.block ? layout.block : channels) *
+  return (layout.block ? layout.block : getStoredChannels()) *
          element.getIntOrFloatBitWidth() / 8;
 }
 
@@ -53,5 +56,5 @@ int64_t Buffer::getChannelOffset(int64_t channel) const {
 
 int64_t Buffer::getBytes() const {
   int64_t slack = layout.isPlanar() ? 2 * lanes : 64;
-  return getBlockCount() * getBlockStride() + (hasSlack() ? slack : 0);
+  return getBlockCount() * getBlockStride() + (hasSlack() && isOverread ? slack : 0);
 }

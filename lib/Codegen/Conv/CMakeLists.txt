@@ -9,7 +9,9 @@ add_qopt_library(QOptConv
   Emit/DenseStage.cpp
   Emit/DepthwiseStage.cpp
   Emit/Epilogue.cpp
+  Emit/InnerStage.cpp
   Emit/MatrixVectorStage.cpp
+  Emit/PatchStage.cpp
   Emit/PlanarStage.cpp
   Emit/RecordTable.cpp
   Emit/Sharing.cpp
@@ -25,6 +27,7 @@ add_qopt_library(QOptConv
 
   Target/AArch64.cpp
   Target/ConvTarget.cpp
+  Target/CortexM.cpp
   Target/KernelBuilder.cpp
   Target/RISCV.cpp
   Target/X86.cpp
@@ -32,5 +35,6 @@ add_qopt_library(QOptConv
   LINK_LIBS
   QOptKernelDialect
   QOptNumerics
-  QOptQIntUtils)
+  QOptQIntUtils
+  QOptTarget)
 target_include_directories(QOptConv PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -103,6 +103,23 @@ Layer Layer::foldColumns() const {
   return folded;
 }
 
+Layer Layer::withStoredPadding() const {
+  Layer padded = *this;
+  for (Axis *axis : {&padded.rows, &padded.columns}) {
+    axis->input += axis->offset + axis->getOverhang();
+    axis->offset = 0;
+  }
+  return padded;
+}
+
+Layer Layer::onPatches() const {
+  Layer pointwise = *this;
+  pointwise.inputs = pointwise.depth = getTapCount();
+  for (Axis *axis : {&pointwise.rows, &pointwise.columns})
+    *axis = {axis->output, axis->output, 1, 1, 1, 0};
+  return pointwise;
+}
+
 /// Returns whether `operand` is a constant that varies with the channel at
 /// most.
 static bool isPerChannel(linalg::GenericOp op, OpOperand &operand) {

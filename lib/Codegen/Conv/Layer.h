@@ -41,8 +41,10 @@ struct Axis {
     return findInside(getOrigin(index), dilation, taps, {0, input});
   }
 
-  bool isPadded() const {
-    return offset > 0 || getExtent(output) - offset > input;
+  bool isPadded() const { return offset > 0 || getOverhang() > 0; }
+  /// The padding that windows reach past the end of the image.
+  int64_t getOverhang() const {
+    return std::max<int64_t>(getExtent(output) - offset - input, 0);
   }
   bool isIdentity() const {
     return taps == 1 && offset == 0 && input == output && stride == 1;
@@ -96,6 +98,12 @@ struct Layer {
   /// Returns this layer with each row of its window seen as one deep tap, which
   /// is right for a channels-last input whose padding columns are stored.
   Layer foldColumns() const;
+
+  /// Returns this layer for an input whose padding is stored on all sides.
+  Layer withStoredPadding() const;
+
+  /// Returns this layer for an input in which each pixel is a whole window.
+  Layer onPatches() const;
 
 private:
   DenseElementsAttr bias;

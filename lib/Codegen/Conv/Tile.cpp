@@ -80,7 +80,7 @@ std::vector<Band> ChainEmitter::scheduleBands() {
               slideRows(library, stage.loc, stage.output, *step.kept));
         stage.output.top = step.kept->begin;
       }
-      stage.schedule(step.rows, calls);
+      stage.scheduleStored(step.rows, calls);
     }
 
   // Only now do the records have their final size.
@@ -207,11 +207,11 @@ void ChainEmitter::run() {
     storage->tensor = result;
 }
 
-static void tileBlock(Block &block, KernelLibrary &library) {
+static void tileBlock(Block &block, KernelLibrary &library, int64_t budget) {
   StageGraph graph(block, library);
   if (graph.nodes.empty())
     return;
-  for (const Chain &chain : formChains(graph, library.saveMemory))
+  for (const Chain &chain : formChains(graph, library, budget))
     ChainEmitter(graph, chain, library).run();
 
   for (StageGraph::Node &node : graph.nodes)
@@ -237,7 +237,7 @@ struct TilePass : conv::impl::TilePassBase<TilePass> {
         [&](kernel::ConvOp op) { blocks.insert(op->getBlock()); });
     KernelLibrary library(getOperation(), *target, saveMemory);
     for (Block *block : blocks)
-      tileBlock(*block, library);
+      tileBlock(*block, library, arenaBudget);
   }
 };
 } // namespace

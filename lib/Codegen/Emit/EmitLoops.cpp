@@ -336,7 +336,7 @@ struct EmitLoopsPass : qopt::impl::EmitLoopsPassBase<EmitLoopsPass> {
 
   void runOnOperation() override {
     VectorUnit unit =
-        VectorUnit::get(kernel::TargetAttr::lookup(getOperation()));
+        Core::get(kernel::TargetAttr::lookup(getOperation())).vectors;
     SmallVector<linalg::GenericOp> ops;
     getOperation().walk([&](linalg::GenericOp op) { ops.push_back(op); });
     for (linalg::GenericOp op : ops) {

@@ -35,7 +35,7 @@ Value qopt::concatenate(ImplicitLocOpBuilder &b, ArrayRef<Value> vectors) {
 /// Up to this many ways, one shuffle for each matches an instruction such as
 /// `ld4`. Beyond it, halving repeatedly takes fewer.
 static bool isDirect(int64_t ways, const VectorUnit &unit) {
-  return ways <= 4 || ways % 2 != 0 || unit.kind == VectorUnit::RVV;
+  return ways <= 4 || ways % 2 != 0 || unit.hasStridedAccess;
 }
 
 static SmallVector<Value> deinterleave(const Lanes &lanes, Value wide,
@@ -117,7 +117,7 @@ Value Lanes::load(Value address, Type element, int64_t stride) const {
         b, loadElements(b, loc, VectorType::get(valid, element), address),
         count);
 
-  if (unit.kind == VectorUnit::RVV) {
+  if (unit.hasStridedAccess) {
     SmallVector<Value> rest = getStridedOperands(*this, element, stride);
     return LLVM::VPStridedLoadOp::create(b, getType(element), address, rest[0],
                                          rest[1], rest[2]);
@@ -149,7 +149,7 @@ void Lanes::store(Value vector, Value address, int64_t stride) const {
                                 getElementBytes(element));
   } else if (stride == 1) {
     storeElements(b, loc, takeLanes(b, vector, valid), address);
-  } else if (unit.kind == VectorUnit::RVV) {
+  } else if (unit.hasStridedAccess) {
     SmallVector<Value> rest = getStridedOperands(*this, element, stride);
     LLVM::VPStridedStoreOp::create(b, vector, address, rest[0], rest[1],
                                    rest[2]);

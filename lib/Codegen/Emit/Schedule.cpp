@@ -45,7 +45,7 @@ static bool canVectorize(const LoopNest &nest, const VectorUnit &unit) {
     return isa<MemRefType>(type) ||
            (type.isIntOrIndexOrFloat() && unit.supports(type));
   };
-  return unit.kind != VectorUnit::None &&
+  return unit.bits &&
          llvm::all_of(*nest.body, [&](Operation &op) {
            return (op.hasTrait<OpTrait::Elementwise>() ||
                    isa<memref::LoadOp, arith::ConstantOp, linalg::IndexOp,
@@ -69,9 +69,7 @@ public:
       if (isVector(&op))
         widestBits = std::max(widestBits, getWidestBits(&op));
     if (vectorLoop)
-      setLanes(unit.kind == VectorUnit::X86 && !isDeep()
-                   ? std::min<int64_t>(registers, 2)
-                   : registers);
+      setLanes(isDeep() ? registers : std::min<int64_t>(registers, unit.mostPerValue));
     if (!vectorLoop || !chooseBlock())
       chooseRegisterTile();
     unrollWindow();
@@ -148,10 +146,9 @@ bool Candidate::chooseBlock() {
       if (access.strides[index] != 1 || !isUnrollable(index))
         continue;
       bool isDense = gap == loop.extent && gap <= 8;
-      // RISC-V has strided accesses, and slow shuffles.
-      if (!isDense && unit.kind == VectorUnit::RVV)
+      if (!isDense && unit.hasStridedAccess)
         continue;
-      if (!isDense || unit.kind == VectorUnit::RVV)
+      if (!isDense || unit.hasStridedAccess)
         setLanes(1);
       if (!isDense)
         schedule.steps[vectorLoop] = std::min<int64_t>(getLanes(), 16);

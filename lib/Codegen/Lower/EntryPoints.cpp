@@ -252,8 +252,8 @@ void EntryBuilder::addDispatchers() {
 
 /// Returns whether the RISC-V vector length suits the code, or null.
 Value EntryBuilder::checkVectorLength() {
-  VectorUnit unit = VectorUnit::get(kernel::TargetAttr::lookup(module));
-  if (unit.kind != VectorUnit::RVV)
+  VectorUnit unit = Core::get(kernel::TargetAttr::lookup(module)).vectors;
+  if (!unit.isScalable)
     return nullptr;
   // LLVM would fold `vscale`, since it knows what the code was built for.
   Type word = b.getIntegerType(

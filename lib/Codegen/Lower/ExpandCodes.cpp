@@ -61,7 +61,7 @@ private:
     return takeLanes(
         b, codes,
         std::max<int64_t>(llvm::PowerOf2Ceil(conv::getLanes(codes)),
-                          target.table.registerBytes / 4));
+                          target.core.registerBytes / 4));
   }
 
   template <typename OpT>
@@ -92,7 +92,7 @@ Value CodeExpander::expandProduct(KernelBuilder &b, qint::MulOp op) {
   auto [known, isNew] = products.try_emplace(op->getAttrDictionary());
   std::optional<RescalePlan> &plan = known->second;
   // These two forms are the ones that serve products of either sign.
-  for (RescaleForm form : target.table.forms)
+  for (RescaleForm form : target.core.forms)
     if (isNew && !plan &&
         (form == RescaleForm::MirroredFloatBits ||
          form == RescaleForm::RoundTwice))
@@ -117,7 +117,7 @@ Value CodeExpander::expandProduct(KernelBuilder &b, qint::MulOp op) {
 }
 
 Value CodeExpander::expandDot(KernelBuilder &b, kernel::DotOp op) {
-  int64_t lanes = conv::getLanes(op), width = target.table.registerBytes / 4;
+  int64_t lanes = conv::getLanes(op), width = target.core.registerBytes / 4;
   SmallVector<Value> parts;
   for (int64_t first = 0; first < lanes; first += width) {
     auto getPart = [&](Value words) {
@@ -135,7 +135,7 @@ Value CodeExpander::expandScalarDot(KernelBuilder &b, kernel::DotOp op) {
   Expr sum = b.expr(op.getSums());
   for (int shift = 0; shift < 32; shift += 8) {
     Expr lhs = b.expr(op.getLhs()) >> shift;
-    lhs = target.table.hasUnsignedDot ? lhs & 255 : lhs.toInt(8).toInt(32);
+    lhs = target.core.hasUnsignedDot ? lhs & 255 : lhs.toInt(8).toInt(32);
     sum = sum + lhs * (b.expr(op.getRhs()) >> shift).toInt(8).toInt(32);
   }
   return sum;

@@ -95,17 +95,14 @@ private:
 struct ExpandLookupsPass
     : qopt::impl::ExpandLookupsPassBase<ExpandLookupsPass> {
   void runOnOperation() override {
-    auto target = kernel::TargetAttr::lookup(getOperation());
-    VectorUnit unit = VectorUnit::get(target);
-    Value (TableLookup::*method)(Expr) = nullptr;
-    if (unit.kind == VectorUnit::Neon)
-      method = &TableLookup::extend;
-    else if (unit.kind == VectorUnit::X86 && target.hasFeature("ssse3"))
-      method = unit.bits == 512 && target.hasFeature("avx512vbmi")
-                   ? &TableLookup::permute
-                   : &TableLookup::shuffle;
-    else
+    using enum VectorUnit::Lookup;
+    VectorUnit unit =
+        Core::get(kernel::TargetAttr::lookup(getOperation())).vectors;
+    if (unit.lookup == None)
       return;
+    auto method = unit.lookup == Extend    ? &TableLookup::extend
+                  : unit.lookup == Permute ? &TableLookup::permute
+                                           : &TableLookup::shuffle;
 
     int64_t width = unit.bits / 8;
     getOperation().walk([&](qint::LookupOp op) {

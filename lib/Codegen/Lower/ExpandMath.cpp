@@ -235,35 +235,9 @@ static void avoidTruncatingConversion(Operation *op) {
   b.replaceOp(op, Value(whole));
 }
 
-namespace {
-/// The widest floats, in bits, for which LLVM emits no library call.
-struct FloatSupport {
-  explicit FloatSupport(kernel::TargetAttr target) {
-    llvm::Triple triple = target ? getTriple(target) : llvm::Triple();
-    auto ifHas = [&](StringRef feature, unsigned bits) {
-      return target.hasFeature(feature) ? bits : 0;
-    };
-    if (triple.getArch() == llvm::Triple::x86_64) {
-      basic = 64, rounding = ifHas("sse4.1", 64),
-      fusedMultiplyAdd = ifHas("fma", 64);
-    } else if (triple.isAArch64()) {
-      basic = rounding = fusedMultiplyAdd = ifHas("fp-armv8", 64);
-    } else if (triple.isRISCV()) {
-      basic = fusedMultiplyAdd = std::max(ifHas("f", 32), ifHas("d", 64));
-      rounding = std::min(basic, triple.getArchPointerBitWidth());
-    }
-  }
-
-  /// Square root, minimum and maximum.
-  unsigned basic = 0;
-  unsigned rounding = 0;
-  unsigned fusedMultiplyAdd = 0;
-};
-} // namespace
-
 void qopt::populateMathExpansionPatterns(RewritePatternSet &patterns,
                                          kernel::TargetAttr target) {
-  FloatSupport support(target);
+  FloatUnit support = Core::get(target).floats;
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   populateMathAlgebraicSimplificationPatterns(patterns);
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
@@ -312,7 +286,7 @@ struct ExpandMathPass : qopt::impl::ExpandMathPassBase<ExpandMathPass> {
                 GreedyRewriteStrictness::ExistingAndNewOps))))
       return signalPassFailure();
 
-    if (VectorUnit::get(target).kind == VectorUnit::RVV)
+    if (Core::get(target).vectors.isScalable)
       getOperation().walk([](Operation *op) {
         if (isa<arith::FPToSIOp, arith::FPToUIOp, math::TruncOp>(op))
           avoidTruncatingConversion(op);

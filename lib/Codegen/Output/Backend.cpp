@@ -15,6 +15,7 @@
 
 using namespace llvm;
 using mlir::qopt::CodeFormat;
+using mlir::qopt::Core;
 using mlir::qopt::VectorUnit;
 
 /// The emitters have vectorized, unrolled and ordered their loops, so LLVM only
@@ -34,7 +35,11 @@ namespace {
 /// Keeps LLVM from moving instructions in the functions that ask for it.
 class SchedulerGate : public OptPassGate {
 public:
-  explicit SchedulerGate(const Module &module) {
+  SchedulerGate(const Module &module, Core::Reordering reordering) {
+    if (reordering != Core::Reordering::Always)
+      skipped.push_back("machine-scheduler");
+    if (reordering == Core::Reordering::Never)
+      skipped.push_back("postmisched");
     for (const Function &function : module)
       if (function.hasFnAttribute(kKeepOrder))
         ordered.insert(("function (" + function.getName() + ")").str());
@@ -43,13 +48,12 @@ public:
   bool isEnabled() const override { return !ordered.empty(); }
 
   bool shouldRunPass(StringRef pass, StringRef unit) const override {
-    return !ordered.contains(unit) ||
-           !is_contained({"machine-scheduler", "postmisched", "machine-sink"},
-                         pass);
+    return !ordered.contains(unit) || !is_contained(skipped, pass);
   }
 
 private:
   StringSet<> ordered;
+  SmallVector<StringRef> skipped = {"machine-sink"};
 };
 
 /// Collects errors, on which LLVM's own handler would exit.
@@ -111,7 +115,7 @@ static void optimize(Module &module, TargetMachine &machine) {
   GlobalDCEPass().run(module, modules);
 }
 
-static Error runBackend(Module &module, TargetMachine &machine,
+static Error runBackend(Module &module, TargetMachine &machine, const Core &core,
                         CodeFormat format, raw_pwrite_stream &os) {
   LLVMContext &context = module.getContext();
   legacy::PassManager passes;
@@ -121,7 +125,7 @@ static Error runBackend(Module &module, TargetMachine &machine,
                                       : CodeGenFileType::AssemblyFile))
     return createStringError("LLVM cannot write such a file for " +
                              machine.getTargetTriple().str());
-  SchedulerGate gate(module);
+  SchedulerGate gate(module, core.reordering);
   OptPassGate &previous = context.getOptPassGate();
   context.setOptPassGate(gate);
   passes.run(module);
@@ -131,11 +135,12 @@ static Error runBackend(Module &module, TargetMachine &machine,
 
 Expected<std::string> mlir::qopt::emitCode(Module &module,
                                            kernel::TargetAttr target,
-                                           CodeFormat format) {
+                                           CodeFormat format, Footprint *footprint) {
   LLVMContext &context = module.getContext();
   context.setDiagnosticHandler(std::make_unique<ErrorCollector>());
   std::unique_ptr<TargetMachine> machine = createTargetMachine(target);
-  setAttributes(module, *machine, VectorUnit::get(target));
+  Core core = Core::get(target);
+  setAttributes(module, *machine, core.vectors);
   optimize(module, *machine);
 
   SmallString<0> code;
@@ -145,7 +150,7 @@ Expected<std::string> mlir::qopt::emitCode(Module &module,
     return std::string(code);
   }
 
-  if (Error error = runBackend(module, *machine, format, os))
+  if (Error error = runBackend(module, *machine, core, format, os))
     return error;
   const auto *errors =
       static_cast<const ErrorCollector *>(context.getDiagHandlerPtr());

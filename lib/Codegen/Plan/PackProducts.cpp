@@ -1,7 +1,9 @@
 //===- PackProducts.cpp - Byte matrices for dot products ------------------===//
 
-#include "Conv/Target/ConvTarget.h"
 #include "PassDetail.h"
+
+#include "qopt/Dialect/QInt/Utils/Expr.h"
+#include "qopt/Target/Core.h"
 
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
 
@@ -235,16 +237,12 @@ void ProductPacker::rewrite(bool isLhsUnsigned) {
 namespace {
 struct PackProductsPass : qopt::impl::PackProductsPassBase<PackProductsPass> {
   void runOnOperation() override {
-    auto target = conv::ConvTarget::create(getOperation());
-    if (!target)
-      return signalPassFailure();
-    if (llvm::none_of(target->table.offers, [](const conv::MethodOffer &offer) {
-          return offer.method == kernel::Method::Dot;
-        }))
+    Core core = Core::get(kernel::TargetAttr::lookup(getOperation()));
+    if (!core.findMac(kernel::Method::Dot))
       return;
     getOperation().walk([&](linalg::GenericOp op) {
       if (ProductPacker packer(op); packer.match())
-        packer.rewrite(target->table.hasUnsignedDot);
+        packer.rewrite(core.hasUnsignedDot);
     });
   }
 };

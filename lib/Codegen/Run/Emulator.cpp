@@ -223,7 +223,7 @@ static std::string getQemuCpu(kernel::TargetAttr target, unsigned vectorBits) {
       "rv{0},v=true,vext_spec=v1.0,elen=64,vlen={1},zba=true,zbb=true,"
       "zbs=true,rvv_ta_all_1s=true,rvv_ma_all_1s=true",
       triple.getArchPointerBitWidth(),
-      vectorBits ? vectorBits : std::max(VectorUnit::get(target).bits, 128u));
+      vectorBits ? vectorBits : std::max(Core::get(target).vectors.bits, 128u));
 }
 
 static Expected<std::string> packSamples(const SampleSource &samples,

@@ -26,7 +26,11 @@ def TilePass : Pass<"kernel-tile", "::mlir::ModuleOp"> {
     become a `kernel.call` of generated vector code on packed constants. Layers
     with large tensors between them share one call and run in bands of rows.
   }];
-  let options = [SaveMemory];
+  let options = [
+    SaveMemory,
+    Option<"arenaBudget", "arena-budget", "int64_t", "0",
+           "With save-memory, the bytes of buffers that may be spent on speed">
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",

@@ -10,7 +10,7 @@ using namespace mlir::qopt::conv;
 
 static Type getPackedType(Method method, Type weightType, bool saveMemory) {
   bool isWide = method == Method::Pair || method == Method::Wide;
-  if (method == Method::Float || (isWide && saveMemory))
+  if (method == Method::Float || method == Method::Inner || (isWide && saveMemory))
     return weightType;
   return IntegerType::get(weightType.getContext(), isWide ? 16 : 8);
 }
@@ -21,17 +21,16 @@ ChannelStage::ChannelStage(KernelLibrary &library, const Layer &original,
     : ConvStage(library, original, plan, inputs, output),
       cellColumns(method == Method::Matrix ? 2 : 1),
       cellChannels(lanes / cellColumns),
-      cellRegisters(llvm::divideCeil(4 * lanes, target.table.registerBytes)),
+      cellRegisters(llvm::divideCeil(4 * lanes, target.core.registerBytes)),
       sumType(
           VectorType::get(lanes, method == Method::Float
                                      ? layer.inputType
                                      : IntegerType::get(loc.getContext(), 32))),
-      packedType(getPackedType(method, layer.weightType, library.saveMemory)) {
+      packedType(getPackedType(method, layer.weightType, library.saveMemory || target.core.isMicrocontroller)) {
   kernel::ConvOp op = layer.op;
   int64_t narrowest = std::min(getBytes(op.getType().getElementType()),
                                getBytes(output.element));
-  // Register groups narrow by themselves, and would have to slide to be joined.
-  cellsPerStore = target.table.hasScalarOperands
+  cellsPerStore = target.core.narrowsAlone
                       ? 1
                       : std::max<int64_t>(4 / narrowest / cellRegisters, 1);
 }
@@ -46,12 +45,22 @@ void ChannelStage::cutIntoTiles(
           tiles.emplace_back().channels,
           llvm::seq(first, std::min(first + width, start + span)));
 
-  int64_t alignment = std::clamp<int64_t>(4 * lanes, 16, 64);
+  const Buffer *buffers[] = {&output, &residual,
+                             layer.isDepthwise() ? &input : &output};
+  // A short last tile needs no code of its own if it can repeat a channel.
+  if (auto &last = tiles.back().channels;
+      span == layer.outputs && llvm::all_of(buffers, [&](const Buffer *buffer) {
+        return buffer->layout.multiple > 1 &&
+               last.front() + width <= buffer->getStoredChannels();
+      }))
+    last.resize(width, int64_t(last.back()));
+
+  int64_t alignment = target.core.isMicrocontroller
+                          ? 4
+                          : std::clamp<int64_t>(4 * lanes, 16, 64);
   classify(std::move(tiles), alignment, [&](const Tile &tile) {
     Key key = {getVariant(tile), std::ssize(tile.channels)};
     // Tiles share code only if they cross the edges of blocks alike.
-    const Buffer *buffers[] = {&output, &residual,
-                               layer.isDepthwise() ? &input : &output};
     for (const Buffer *buffer : buffers)
       if (int64_t block = buffer->layout.block) {
         int64_t phase = tile.channels.front() % block;

@@ -68,7 +68,7 @@ ConvStage::ConvStage(KernelLibrary &library, const Layer &original,
       epilogue(layer, target, *this),
       storedZero(
           layer.inputZeroPoint +
-          (method == Method::Dot && target.table.hasUnsignedDot ? 128 : 0)) {}
+          (method == Method::Dot && target.core.hasUnsignedDot ? 128 : 0)) {}
 
 void ConvStage::classify(std::vector<Tile> tiles, int64_t alignment,
                          function_ref<Key(const Tile &)> getKey) {
@@ -92,17 +92,19 @@ SmallVector<Address> ConvStage::getPointers(const TileClass &tiles,
                                             int64_t inputRow,
                                             int64_t outputRow) const {
   return {input.at(inputRow),
-          output.at(outputRow),
-          residual.at(outputRow),
+          output.atImage(outputRow),
+          residual.atImage(outputRow),
           {&tiles.records}};
 }
 
 func::FuncOp
 ConvStage::defineKernel(StringRef name, TileClass &tiles, int pointers,
                         int counts,
-                        function_ref<void(Frame &, ValueRange)> body) {
+                        function_ref<void(Frame &, ValueRange)> body, function_ref<void(KernelBuilder &, ValueRange)> prologue) {
   return library.define(
       loc, name, pointers, counts, [&](KernelBuilder &b, ValueRange arguments) {
+        if (prologue)
+ prologue(b, arguments);
         RecordTable::forEach(b, arguments[Records], arguments[pointers],
                              [&](Value record) {
                                Frame frame(b, target, tiles, record);

@@ -87,10 +87,11 @@ protected:
   enum Argument { Input, Output, Residual, Records, PointerCount };
 
   /// Defines a kernel that runs `body` on each record. Its first count is the
-  /// number of records.
+  /// number of records. `prologue` runs once, before them.
   func::FuncOp
   defineKernel(StringRef name, TileClass &tiles, int pointers, int counts,
-               function_ref<void(Frame &, ValueRange arguments)> body);
+               function_ref<void(Frame &, ValueRange arguments)> body,
+ function_ref<void(KernelBuilder &, ValueRange)> prologue = {});
 
   /// Returns the work of one channel of one pixel, in multiplications.
   int64_t getOutputWork() const {

@@ -6,15 +6,43 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::conv;
 
-/// Copies forward, so the source may overlap the end of the destination.
-static void copyBytes(KernelBuilder &b, const TargetTable &table, Value source,
-                      Value destination, int64_t count, bool flipsSign) {
-  b.forEachPiece(
-      count, table.hasLaneOperands ? 32 : table.byteLanes,
-      {source, destination}, {1, 1}, [&](ArrayRef<Value> at, int64_t size) {
-        Expr bytes = b.load(VectorType::get(size, b.getI8Type()), at[0]);
-        b.store(flipsSign ? bytes ^ -128 : bytes, at[1]);
-      });
+/// Runs `body` on the type and the offset of each access that covers a part of
+/// `count` bytes.
+static void forEachAccess(KernelBuilder &b, const Core &core, int64_t count,
+                          function_ref<void(Type, int64_t)> body) {
+  if (!core.isMicrocontroller)
+    return body(VectorType::get(count, b.getI8Type()), 0);
+  // LLVM would take any other vector apart into bytes.
+  for (int64_t offset = 0, size; offset < count; offset += size) {
+    size = core.vectors.bits / 8;
+    if (size && size <= count - offset) {
+      body(VectorType::get(size, b.getI8Type()), offset);
+    } else {
+      size = std::min<int64_t>(llvm::bit_floor<uint64_t>(count - offset), 4);
+      body(b.getIntegerType(8 * size), offset);
+    }
+  }
+}
+
+void conv::copyBytes(KernelBuilder &b, const Core &core, Value source,
+                     Value destination, int64_t count, int alignment,
+                     bool flipsSign) {
+  auto copyPiece = [&](ArrayRef<Value> at, int64_t size) {
+    SmallVector<std::pair<Value, int64_t>> loaded;
+    auto storeLoaded = [&] {
+      for (auto [bytes, offset] : std::exchange(loaded, {}))
+        b.store(bytes, at[1], offset, llvm::MinAlign(alignment, offset));
+    };
+    forEachAccess(b, core, size, [&](Type type, int64_t offset) {
+      Expr bytes = b.load(type, at[0], offset, llvm::MinAlign(alignment, offset));
+      loaded.emplace_back(flipsSign ? bytes ^ -128 : bytes, offset);
+      if (loaded.size() == 4)
+        storeLoaded();
+    });
+    storeLoaded();
+  };
+  b.forEachPiece(count, core.copyBytes, {source, destination}, {1, 1},
+                 copyPiece);
 }
 
 namespace {
@@ -22,6 +50,7 @@ class CopyStage : public Stage {
 public:
   using Stage::Stage;
 
+  bool padsColumns() const override { return true; }
   void schedule(Span rows, std::vector<Call> &calls) override;
 
 private:
@@ -36,31 +65,53 @@ private:
 };
 } // namespace
 
+/// Writes `bytes` of the padding of `output`.
+static void fill(KernelBuilder &b, const Core &core, const Buffer &output, Value destination, int64_t bytes) {
+  const Layout &layout = output.layout;
+  unsigned width = output.element.getIntOrFloatBitWidth();
+  int64_t code = layout.isUnsigned ? layout.padding ^ -128 : layout.padding;
+  auto fillPiece = [&](ArrayRef<Value> at, int64_t size) {
+    forEachAccess(b, core, size, [&](Type type, int64_t offset) {
+      int64_t value = code;
+      if (auto vector = dyn_cast<VectorType>(type))
+        type = VectorType::get(8 * vector.getNumElements() / width,
+                               b.getIntegerType(width));
+      else
+        value = APInt::getSplat(type.getIntOrFloatBitWidth(),
+                                APInt(64, code).trunc(width))
+                    .getSExtValue();
+      b.store(b.constant(type, value), at[0], offset,
+              llvm::MinAlign(output.getAlignment(), offset));
+    });
+  };
+  b.forEachPiece(bytes, core.isMicrocontroller ? core.copyBytes : core.byteLanes,
+                 destination, 1, fillPiece);
+}
+
 void CopyStage::padRow(KernelBuilder &b, Value source,
                        Value destination) const {
   const Layout &layout = output.layout;
-  int64_t bytes = getBytes(output.element);
-  auto fill = [&](int64_t column, int64_t columns) {
-    Type element = b.getIntegerType(8 * bytes);
-    int64_t code = layout.isUnsigned ? layout.padding ^ -128 : layout.padding;
-    b.forEachPiece(columns * output.channels, target.table.byteLanes / bytes,
-                   b.advance(destination, column * output.getPixelStride()),
-                   bytes, [&](ArrayRef<Value> at, int64_t size) {
-                     b.store(b.constant(VectorType::get(size, element), code),
-                             at[0]);
-                   });
-  };
-  fill(0, layout.left);
-  copyBytes(b, target.table, source,
-            b.advance(destination, layout.left * output.getPixelStride()),
-            input.getRowStride(), layout.isUnsigned);
-  fill(layout.left + output.columns, layout.right);
+  int64_t stride = output.getPixelStride();
+  fill(b, target.core, output, destination, layout.left * stride);
+  // Pixels of one size are copied as one.
+  int64_t pixels = input.columns, bytes = input.getChannelOffset(input.channels);
+  if (input.getPixelStride() == stride)
+    bytes = std::exchange(pixels, 1) * stride;
+  b.forEachPiece(pixels, 1, {source, b.advance(destination, layout.left * stride)},
+                 {input.getPixelStride(), stride},
+                 [&](ArrayRef<Value> at, int64_t) {
+                   copyBytes(b, target.core, at[0], at[1], bytes,
+                             std::min(input.getAlignment(), output.getAlignment()),
+                             layout.isUnsigned);
+                 });
+  fill(b, target.core, output, b.advance(destination, (layout.left + output.columns) * stride),
+       layout.right * stride);
 }
 
 /// Splits a strip of pixels into `count` planes with one structure load.
 void CopyStage::deinterleave(KernelBuilder &b, Value source, Value destination,
                              int64_t count, int64_t planeStride) const {
-  int64_t lanes = target.table.byteLanes;
+  int64_t lanes = target.core.byteLanes;
   Value bytes = b.load(VectorType::get(count * lanes, b.getI8Type()), source);
   for (int64_t plane = 0; plane < count; ++plane) {
     SmallVector<int32_t> order;
@@ -80,7 +131,7 @@ void CopyStage::transpose(KernelBuilder &b, Value source, Value destination,
   Dimension outer = {input.channels,
                      {input.getChannelOffset(1), output.getChannelOffset(1)}};
   // Strided accesses cost by the lane, so take the axis that wastes fewer.
-  int64_t lanes = target.table.byteLanes;
+  int64_t lanes = target.core.byteLanes;
   auto getWidth = [&](int64_t size) {
     return std::max<int64_t>(llvm::PowerOf2Ceil(size), lanes / 8);
   };
@@ -128,13 +179,23 @@ void CopyStage::schedule(Span rows, std::vector<Call> &calls) {
               {input.getRowStride(), output.getRowStride()},
               [&](ArrayRef<Value> at, int64_t) { padRow(b, at[0], at[1]); });
         });
-  calls.push_back({kernel, {input.at(rows.begin), output.at(rows.begin)}, {}});
+  calls.push_back({kernel, {input.at(rows.begin), output.at(output.layout.top + rows.begin)}, {}});
 }
 
 std::unique_ptr<Stage> conv::createCopyStage(KernelLibrary &library,
                                              Location loc, Buffer &input,
                                              Buffer &output) {
   return std::make_unique<CopyStage>(library, loc, &input, output);
+}
+
+Call conv::fillRows(KernelLibrary &library, Location loc, const Buffer &buffer,
+                    Span rows) {
+  func::FuncOp kernel = library.define(
+      loc, "fill", 1, 0, [&](KernelBuilder &b, ValueRange arguments) {
+        fill(b, library.target.core, buffer, arguments[0],
+             rows.size() * buffer.getRowStride());
+      });
+  return {kernel, {buffer.at(rows.begin)}, {}};
 }
 
 Call conv::slideRows(KernelLibrary &library, Location loc, const Buffer &buffer,
@@ -144,9 +205,9 @@ Call conv::slideRows(KernelLibrary &library, Location loc, const Buffer &buffer,
       loc, "slide", 2, 0, [&](KernelBuilder &b, ValueRange arguments) {
         b.forEachPiece(buffer.getBlockCount(), 1, {arguments[0], arguments[1]},
                        {stride, stride}, [&](ArrayRef<Value> at, int64_t) {
-                         copyBytes(b, library.target.table, at[0], at[1],
+                         copyBytes(b, library.target.core, at[0], at[1],
                                    rows.size() * buffer.getRowStride(),
-                                   /*flipsSign=*/false);
+                                   buffer.getAlignment());
                        });
       });
   return {kernel, {buffer.at(rows.begin), buffer.at(buffer.top)}, {}};

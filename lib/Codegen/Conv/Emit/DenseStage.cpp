@@ -61,7 +61,7 @@ private:
   /// Without a window, all rows are one long row.
   const bool isFlat =
       layer.isPointwise() &&
-      input.getRowStride() == layer.columns.input * input.getPixelStride();
+      input.getRowStride() == layer.columns.input * input.getPixelStride() && !output.layout.isPadded();
   /// The steps of one iteration of the inner loop, and its iterations.
   int64_t unroll = 0, iterations = 0;
   /// A lone accumulator has two partial sums, so that neither waits.
@@ -121,7 +121,7 @@ private:
 int64_t DenseStage::chooseUnroll() const {
   int64_t count = std::max<int64_t>(input.layout.block / depth, 1);
   if (int64_t bytes = depth * getBytes(input.element);
-      target.table.hasLaneOperands && !input.layout.block &&
+      target.core.hasLaneOperands && !input.layout.block &&
       (bytes >= 4 || plan.getColumns() == 1))
     count = 16 / bytes;
   int64_t cells = plan.getVectors() * plan.getColumns() / cellColumns;
@@ -290,7 +290,7 @@ func::FuncOp DenseStage::emitKernel(TileClass &tiles, const Axis &columns) {
   int64_t busy =
       (plan.getColumns() / cellColumns + 4) * vectors * cellRegisters;
   Frame::Load constants =
-      columns.output > plan.getColumns() && busy + 6 <= target.table.registers
+      columns.output > plan.getColumns() && busy + 6 <= target.core.registers
           ? Frame::Load::Hoisted
           : Frame::Load::Cached;
 
@@ -404,8 +404,8 @@ DenseStage::TileEmitter::listTerms(int64_t count) const {
             terms.push_back({step, tap, pixel, vector});
 
   // A broadcast takes a whole register, so all of its uses come together.
-  const TargetTable &table = stage.target.table;
-  if (!table.hasLaneOperands && !table.hasScalarOperands)
+  const Core &core = stage.target.core;
+  if (!core.hasLaneOperands && !core.hasScalarOperands)
     sortByKey(terms, [&](const Term &term) {
       return std::pair(term.step, term.pixel * columns.stride +
                                       term.tap * columns.dilation);
@@ -453,7 +453,7 @@ Value DenseStage::TileEmitter::loadActivations(const Term &term) {
                b.gather(input.element, getInput(), offsets, input.hasSlack());
 
   Type type = stage.depth > 1 ? b.getI32Type() : input.element;
-  if (stage.target.table.hasLaneOperands &&
+  if (stage.target.core.hasLaneOperands &&
       (getBytes(type) == 4 || (pixels == 1 && !input.layout.block))) {
     // An iteration may be the last, so only its own channels are known to
     // exist.
@@ -502,7 +502,7 @@ void DenseStage::TileEmitter::emitSteps(int64_t first, int64_t count) {
   };
 
   // An in-order core needs its operands loaded ahead.
-  size_t lookahead = stage.target.table.hasScalarOperands ? 2 : 0, loaded = 0;
+  size_t lookahead = stage.target.core.isInOrder ? 2 : 0, loaded = 0;
   int64_t currentGroup = 0;
   for (auto [index, term] : llvm::enumerate(terms)) {
     for (; loaded < std::min(index + lookahead, terms.size()); ++loaded) {

@@ -43,6 +43,8 @@ private:
   const int64_t groupPixels = getStepDepth(method);
   /// Skipping the padding is faster, but takes a start for each kind of edge.
   const bool multipliesPadding = library.saveMemory && storedZero;
+  /// Whether each call is for one row, so that the kernel needs no loop on them.
+  bool hasOneRow = false;
 };
 
 /// Emits one register tile.
@@ -51,7 +53,7 @@ public:
   TileEmitter(const DepthwiseStage &stage, Frame &frame, const Window &rows,
               const Window &columns, Value input)
       : stage(stage), layer(stage.layer), frame(frame), b(frame.b), rows(rows),
-        columns(columns), input(input) {}
+        columns(columns), input(input, stage.target.core.loadReach) {}
 
   void emit(Value output, Value residual, bool isRepeated);
 
@@ -71,7 +73,7 @@ private:
   Frame &frame;
   KernelBuilder &b;
   const Window &rows, &columns;
-  const Value input;
+  NearAddresses input;
   Frame::Load constants = Frame::Load::Cached;
   std::map<Key, Value> groups;
 };
@@ -118,6 +120,7 @@ int64_t DepthwiseStage::countParts(const Tile &tile) const {
 }
 
 void DepthwiseStage::prepare(int64_t mostRows) {
+  hasOneRow = mostRows == 1 && target.core.isMicrocontroller;
   cutIntoTiles(layer.outputs, [&](const Tile &tile) {
     return method == Method::Partial ? findPartialTaps(tile) : countParts(tile);
   });
@@ -159,7 +162,7 @@ func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
     row[Input] =
         b.advance(row[Input], -columns.offset * input.getPixelStride());
     const Buffer *buffers[] = {&input, &output, &residual};
-    b.repeat(arguments[RowWindows], row, [&] {
+    b.repeat(hasOneRow ? OpFoldResult(b.getIndexAttr(1)) : arguments[RowWindows], row, [&] {
       SmallVector<Value> at(std::begin(row), std::end(row));
       for (const WindowRun &run : runs)
         b.repeat(run.count, at, [&] {
@@ -238,7 +241,11 @@ Value DepthwiseStage::TileEmitter::loadGroup(const Cell &cell,
                           (first + pixel) * buffer.getPixelStride() +
                           getOffset(buffer, frame.tiles, position);
     }
-  Value codes = b.gather(buffer.element, input, offsets, buffer.hasSlack());
+  int64_t near = stage.target.core.loadReach ? offsets[0].value_or(0) : 0;
+  for (std::optional<int64_t> &offset : offsets)
+    if (offset)
+      *offset -= near;
+  Value codes = b.gather(buffer.element, input.get(b, near), offsets, buffer.hasSlack());
   group = b.shuffle(stage.toStored(b, codes), order);
   if (!stage.multipliesPadding || present.size() == pixels)
     return group;
@@ -295,15 +302,41 @@ void DepthwiseStage::TileEmitter::accumulate(MutableArrayRef<Cell> cells) {
       cells[index].sums = frame.widen(cells[index].sums, partial);
   };
   // An in-order core needs its operands loaded ahead.
-  size_t lookahead = stage.target.table.hasScalarOperands ? 2 : cells.size();
-  size_t loaded = 0;
-  for (auto [position, product] : llvm::enumerate(products)) {
-    for (; loaded < std::min(position + lookahead, products.size()); ++loaded) {
+  const Core &core = stage.target.core;
+  size_t lookahead = core.isInOrder ? 2 : cells.size(), loaded = 0;
+  // Loads the operands of the products up to `end`, or just one of them.
+  auto loadUpTo = [&](size_t end, bool loadsOne = false) {
+    for (; loaded < std::min(end, products.size()); ++loaded) {
       auto [rank, index, term] = products[loaded];
+      Operation *last = &*std::prev(b.getInsertionPoint());
+      auto isDone = [&] {
+        return loadsOne && last != &*std::prev(b.getInsertionPoint());
+      };
       loadGroup(cells[index], term);
+      if (isDone())
+        return;
       loadWeights(cells[index], term);
+      if (isDone())
+        return;
     }
+  };
+  for (auto [position, product] : llvm::enumerate(products)) {
     auto [rank, index, term] = product;
+    if (core.overlapsLoads && stage.method == Method::Wide) {
+      // A load fills the wait between a product and its addition.
+      loadUpTo(position + 1);
+      Value multiplied =
+          stage.target.multiplyAdd(b, stage.method, Value(),
+                                   loadGroup(cells[index], term),
+                                   loadWeights(cells[index], term));
+      loadUpTo(position + cells.size() + 1, /*loadsOne=*/true);
+      cells[index].sums = b.expr(cells[index].sums) + multiplied;
+      continue;
+    }
+    // Scalar loads come in runs, for three taps at a time.
+    size_t run = 3 * cells.size();
+    loadUpTo(stage.lanes == 1 ? llvm::alignTo(position + 1, run)
+                              : position + lookahead);
     Value *sums = &cells[index].sums;
     if (isPartial) {
       int64_t tap = term.rowTap * layer.columns.taps +
@@ -328,8 +361,8 @@ void DepthwiseStage::TileEmitter::emit(Value output, Value residual,
   int64_t weightRegisters = layer.rows.taps * rowGroups * vectors *
                             (stage.getGroups(1)[0] ? 2 : 1) *
                             stage.cellRegisters;
-  bool keepsWeights = weightRegisters + 12 <= stage.target.table.registers &&
-                      !stage.target.table.hasScalarOperands;
+  bool keepsWeights = weightRegisters + 12 <= stage.target.core.registers &&
+                      !stage.target.core.hasRegisterGroups;
   if (keepsWeights && isRepeated)
     constants = Frame::Load::Hoisted;
 

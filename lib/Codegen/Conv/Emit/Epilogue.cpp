@@ -80,7 +80,7 @@ void Epilogue::planRescales(MutableArrayRef<Tile> tiles,
            (mayPrescale || form != RescaleForm::ScaledHigh);
   };
   SmallVector<RescaleForm> forms =
-      llvm::filter_to_vector(target.table.forms, mayApply);
+      llvm::filter_to_vector(target.core.forms, mayApply);
   forms.push_back(RescaleForm::General);
 
   SmallVector<Tile *> open(llvm::make_pointer_range(tiles));

@@ -176,7 +176,7 @@ conv::createMatrixVectorStage(KernelLibrary &library, const Layer &layer,
                               kernel::ScheduleAttr schedule,
                               ArrayRef<Buffer *> inputs, Buffer &output) {
   if (schedule.getMethod() != Method::Partial ||
-      !library.target.table.hasScalarOperands || !layer.isPointwise() ||
+      !library.target.core.hasScalarOperands || !layer.isPointwise() ||
       layer.rows.output * layer.columns.output != 1 || layer.groups > 1 ||
       layer.depth < 4)
     return nullptr;

@@ -57,7 +57,7 @@ private:
   /// The vectors that one tap loads.
   const int64_t sources = layer.isDepthwise() ? chains : 1;
   /// Only 16-bit lanes can be operands.
-  const int64_t weightBytes = target.table.hasLaneOperands ? 2 : 1;
+  const int64_t weightBytes = target.core.hasLaneOperands ? 2 : 1;
   int64_t bandRows = 0;
   std::optional<Unfolder> unfolder;
   /// An offset is stored in `offsetBytes` bytes, divided by `offsetUnit`.
@@ -129,7 +129,7 @@ private:
   /// The channel whose epilogue is being emitted.
   int64_t chain = 0;
   /// Scalar registers are plenty, but vector registers are not.
-  const Frame::Load when = stage.target.table.hasScalarOperands
+  const Frame::Load when = stage.target.core.hasScalarOperands
                                ? Frame::Load::Hoisted
                                : Frame::Load::Cached;
 };
@@ -141,7 +141,7 @@ static constexpr int64_t kLookahead = 2;
 SmallVector<std::pair<int64_t, int64_t>>
 PlanarStage::cutIntoStrips(int64_t pixels) const {
   int64_t tail = std::clamp<int64_t>(llvm::PowerOf2Ceil(pixels % lanes),
-                                     target.table.byteLanes / 4, lanes);
+                                     target.core.byteLanes / 4, lanes);
   tail = std::min(std::max<int64_t>(tail, 8), lanes);
   if (pixels % lanes == 0 || tail == lanes)
     return {{lanes, llvm::divideCeil(pixels, lanes)}};
@@ -172,7 +172,7 @@ int64_t PlanarStage::chooseBandRows(int64_t mostRows) const {
       std::tie(best, leastCost) = std::pair(rows, cost);
   }
   // A small plane has no room for a strip that starts inside it.
-  return layer.rows.output * width <= target.table.byteLanes ? mostRows : best;
+  return layer.rows.output * width <= target.core.byteLanes ? mostRows : best;
 }
 
 /// Puts channels of like weight together, since the heavier sets the groups.

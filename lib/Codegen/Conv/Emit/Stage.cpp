@@ -20,12 +20,12 @@ KernelLibrary::define(Location loc, StringRef name, int pointers, int counts,
   b.setInsertionPointToStart(kernel.addEntryBlock());
   body(b, kernel.getArguments());
   func::ReturnOp::create(b);
-  if (target.table.avoidsPairs && counts)
+  if (target.core.avoidsPairs && counts)
     kernel.walk([](LLVM::LoadOp load) {
       // LLVM merges no volatile load with another.
       load.setVolatile_(isa<VectorType>(load.getType()));
     });
-  if (target.table.hasScalarOperands)
+  if (target.core.isInOrder)
     KernelBuilder::hoistAddresses(kernel);
 
   constexpr auto kFlags = OperationEquivalence::IgnoreLocations;
@@ -46,11 +46,38 @@ KernelLibrary::define(Location loc, StringRef name, int pointers, int counts,
 
   kernel.setPrivate();
   kernel.setNoInline(true);
-  if (target.table.hasScalarOperands)
+  if (target.core.isInOrder)
     kernel->setAttr("passthrough", b.getStrArrayAttr({"qopt-keep-order"}));
   symbols.insert(kernel, module.getBody()->end());
   kernels.emplace(hash, kernel);
   return kernel;
+}
+
+Span Stage::toImage(Span rows) const {
+  const Layout &layout = output.layout;
+  auto clamp = [&](int64_t row) {
+    return std::clamp<int64_t>(row - layout.top, 0,
+                               getRowCount() - layout.top - layout.bottom);
+  };
+  return {clamp(rows.begin), clamp(rows.end)};
+}
+
+void Stage::scheduleStored(Span rows, std::vector<Call> &calls) {
+  const Layout &layout = output.layout;
+  auto fill = [&](Span padding) {
+    if (padding.size() > 0)
+      calls.push_back(fillRows(library, loc, output, padding));
+  };
+  // Rows slide with their padding, so that beside them is written only once.
+  bool fillsAll = layout.isPadded() && !padsColumns();
+  if (!fillsAll)
+    fill({rows.begin, std::min(rows.end, layout.top)});
+  else if (rows.begin == 0)
+    fill({0, output.capacity});
+  if (Span image = toImage(rows); image.size())
+    schedule(image, calls);
+  if (!fillsAll || output.capacity < output.rows)
+    fill({std::max(rows.begin, getRowCount() - layout.bottom), rows.end});
 }
 
 Window::Window(const Axis &axis, Span outputs)

@@ -106,18 +106,32 @@ public:
   int64_t scratchBytes = 0;
 
   virtual int64_t getRowCount() const { return output.rows; }
-  virtual Span getInputRows(unsigned input, Span rows) const { return rows; }
+
+  /// Like `getInputRows` and `schedule`, but `rows` count from the padding that
+  /// is stored above the image.
+  Span getNeededRows(unsigned input, Span rows) const {
+    return getInputRows(input, toImage(rows));
+  }
+  void scheduleStored(Span rows, std::vector<Call> &calls);
 
   /// Called once the buffers have their capacity, with the most rows that one
   /// call of `schedule` will get.
   virtual void prepare(int64_t mostRows) {}
 
+protected:
+  virtual Span getInputRows(unsigned input, Span rows) const { return rows; }
+
   /// Appends the calls that compute `rows`.
   virtual void schedule(Span rows, std::vector<Call> &calls) = 0;
 
-protected:
+  /// Whether `schedule` also writes the padding beside its rows.
+  virtual bool padsColumns() const { return false; }
+
   KernelLibrary &library;
   const ConvTarget &target;
+
+private:
+  Span toImage(Span rows) const;
 };
 
 /// `inputs` are the layer's input and, if it has one, its residual.
@@ -136,6 +150,11 @@ std::unique_ptr<Stage> createPlanarStage(KernelLibrary &library,
                                          kernel::ScheduleAttr schedule,
                                          ArrayRef<Buffer *> inputs,
                                          Buffer &output);
+std::unique_ptr<Stage> createInnerStage(KernelLibrary &library,
+                                        const Layer &layer,
+                                        kernel::ScheduleAttr schedule,
+                                        ArrayRef<Buffer *> inputs,
+                                        Buffer &output);
 /// Returns null unless the layer is such a product, in partial sums.
 std::unique_ptr<Stage> createMatrixVectorStage(KernelLibrary &library,
                                                const Layer &layer,
@@ -149,6 +168,26 @@ std::unique_ptr<Stage> createSumStage(KernelLibrary &library,
 /// Copies between channels-last layouts, or between such and a planar one.
 std::unique_ptr<Stage> createCopyStage(KernelLibrary &library, Location loc,
                                        Buffer &input, Buffer &output);
+
+/// Copies each window of `layer`, which has no padding, into one pixel.
+std::unique_ptr<Stage> createPatchStage(KernelLibrary &library,
+                                        const Layer &layer, Buffer &input,
+                                        Buffer &output);
+
+/// Returns the instruction of `Method::Inner` for `layer`, or null.
+const MacInstruction *findInnerMac(const Layer &layer, const Core &core);
+
+/// Returns how many of a tile's `channels` that method sums at once.
+int64_t getPassChannels(const Core &core, int64_t pixels, int64_t channels);
+
+/// Copies forward, so the source may overlap the end of the destination.
+void copyBytes(KernelBuilder &b, const Core &core, Value source,
+               Value destination, int64_t count, int alignment = 1,
+               bool flipsSign = false);
+
+/// Returns the call that fills `rows` of `buffer` with its padding.
+Call fillRows(KernelLibrary &library, Location loc, const Buffer &buffer,
+              Span rows);
 
 /// Returns the call that moves `rows` to the top of `buffer`.
 Call slideRows(KernelLibrary &library, Location loc, const Buffer &buffer,

@@ -51,7 +51,7 @@ Value SumStage::sumPixels(KernelBuilder &b, Value source, int64_t pixels,
   int64_t block = input.layout.block;
   int64_t together =
       block ? std::clamp<int64_t>(
-                  std::max<int64_t>(target.table.byteLanes, 32) / block, 1,
+                  std::max<int64_t>(target.core.byteLanes, 32) / block, 1,
                   llvm::PowerOf2Ceil(pixels))
             : 1;
   int64_t lanes = block ? together * block : channels;
@@ -96,7 +96,7 @@ Value SumStage::sumPixels(KernelBuilder &b, Value source, int64_t pixels,
 void SumStage::schedule(Span rows, std::vector<Call> &calls) {
   auto emit = [&](KernelBuilder &b, ValueRange arguments) {
     int64_t block = input.layout.block;
-    b.forEachPiece(input.channels, block ? block : target.table.byteLanes,
+    b.forEachPiece(input.channels, block ? block : target.core.byteLanes,
                    {arguments[0], arguments[1], arguments[2]},
                    {block ? input.getBlockStride() / block : 1, 4, 4},
                    [&](ArrayRef<Value> at, int64_t channels) {

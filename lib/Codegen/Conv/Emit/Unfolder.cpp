@@ -16,9 +16,9 @@ static int64_t getExtraRows(const Axis &rows) {
 Unfolder::Unfolder(const Layer &layer, const ConvTarget &target,
                    int64_t channels, int64_t bandRows)
     : target(target), rows(layer.rows), columns(layer.columns),
-      channels(channels), lanes(target.table.byteLanes),
+      channels(channels), lanes(target.core.byteLanes),
       zeroPoint(layer.inputZeroPoint), flat(isFlat(layer)),
-      masksStores(target.table.hasBitMasks && layer.isDepthwise()),
+      masksStores(target.core.hasBitMasks && layer.isDepthwise()),
       channelStride((bandRows + getExtraRows(rows)) * columns.output) {
   for (int64_t tap = 0; tap < rows.taps; ++tap)
     if (int64_t phase = tap * rows.dilation % rows.stride;
@@ -86,7 +86,7 @@ void Unfolder::copyPlanes(KernelBuilder &b, Value source, Value scratch,
   Span copied = getRows(0, band);
   int64_t width = columns.output, count = copied.size() * width;
   // A byte that would move to another row, or lies past the end, is padding.
-  int64_t lanesPerByte = target.table.hasBitMasks ? 8 : 1;
+  int64_t lanesPerByte = target.core.hasBitMasks ? 8 : 1;
   auto reserveMask = [&](int64_t shift) {
     int64_t bytes = llvm::alignTo(count, lanes) / lanesPerByte;
     return table.reserve(
@@ -117,12 +117,12 @@ void Unfolder::copyPlanes(KernelBuilder &b, Value source, Value scratch,
         continue;
       }
       Expr mask =
-          b.load(target.table.hasBitMasks ? type.clone(b.getI1Type()) : type,
+          b.load(target.core.hasBitMasks ? type.clone(b.getI1Type()) : type,
                  at[2], reserveMask(shift));
       if (masksStores)
         LLVM::MaskedStoreOp::create(b, codes, b.advance(at[1], offset), mask,
                                     /*alignment=*/1);
-      else if (target.table.hasBitMasks)
+      else if (target.core.hasBitMasks)
         b.store(codes.where(mask, zeroPoint), at[1], offset);
       else
         b.store((codes & mask) | ((mask ^ -1) & zeroPoint), at[1], offset);

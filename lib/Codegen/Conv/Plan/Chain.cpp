@@ -44,7 +44,7 @@ int64_t Chain::findFirstNeededRow(size_t stage) const {
   for (auto [reader, input] : at(stage).readers)
     if (int64_t next = at(reader).done; next < getStage(reader).getRowCount())
       first = std::min(
-          first, getStage(reader).getInputRows(input, {next, next + 1}).begin);
+          first, getStage(reader).getNeededRows(input, {next, next + 1}).begin);
   return first;
 }
 
@@ -55,7 +55,7 @@ void Chain::advance(size_t stage, int64_t row) {
         stage, {own.done, own.done + std::min(row - own.done, stepRows)}, {}};
     for (auto [index, writer] : llvm::enumerate(own.writers))
       if (writer)
-        advance(*writer, getStage(stage).getInputRows(index, step.rows).end);
+        advance(*writer, getStage(stage).getNeededRows(index, step.rows).end);
     if (int64_t first = findFirstNeededRow(stage);
         isWindow(stage) && first > own.top) {
       step.kept = {first, own.done};
@@ -101,7 +101,8 @@ static size_t findChainEnd(const StageGraph &graph, size_t begin,
   Operation *firstUser = nullptr;
   for (size_t end = begin + 1;; ++end) {
     const StageGraph::Node &node = graph.nodes[end - 1];
-    if (!node.firstUser && getWholeBytes(node.stage->output) > threshold)
+    if (!node.firstUser &&
+        (node.isStaging || getWholeBytes(node.stage->output) > threshold))
       lastReader = std::max(lastReader, node.lastReader);
     if (node.firstUser &&
         (!firstUser || node.firstUser->isBeforeInBlock(firstUser)))
@@ -113,9 +114,7 @@ static size_t findChainEnd(const StageGraph &graph, size_t begin,
   }
 }
 
-static std::vector<Chain> formChainsForSpeed(const StageGraph &graph) {
-  // What a core's own cache can be trusted to hold beside the weights.
-  constexpr int64_t kCacheBytes = 288 << 10;
+static std::vector<Chain> formChainsForSpeed(const StageGraph &graph, int64_t cacheBytes) {
   constexpr int64_t kFewestRows = 4;
   std::vector<Chain> chains;
   for (size_t begin = 0; begin < graph.nodes.size();
@@ -124,10 +123,10 @@ static std::vector<Chain> formChainsForSpeed(const StageGraph &graph) {
       Chain chain(graph, begin, end, bandRows, INT64_MAX);
       int64_t input = getWholeBytes(*graph.nodes[begin].stage->inputs[0]);
       return chain.sizeBuffers() + input / std::ssize(chain.bands) <=
-             kCacheBytes;
+             cacheBytes;
     };
     size_t end =
-        findChainEnd(graph, begin, kCacheBytes * 7 / 8,
+        findChainEnd(graph, begin, cacheBytes * 7 / 8,
                      [&](size_t next) { return fits(next, kFewestRows); });
     int64_t bandRows =
         llvm::PowerOf2Ceil(graph.nodes[end - 1].stage->getRowCount());
@@ -157,35 +156,54 @@ static int64_t estimateArena(const StageGraph &graph, ArrayRef<Chain> chains) {
   return peak;
 }
 
+static int64_t countSteps(ArrayRef<Chain> chains) {
+  int64_t steps = 0;
+  for (const Chain &chain : chains)
+    for (ArrayRef<Chain::Step> band : chain.bands)
+      steps += band.size();
+  return steps;
+}
+
 /// Windows add up along a chain, so the smallest arena comes from keeping small
-/// tensors whole. This tries where small begins.
-static std::vector<Chain> formChainsForMemory(const StageGraph &graph) {
+/// tensors whole. This tries where small begins. Among plans within `budget`,
+/// the one with the fewest steps spends the least on calls and on sliding rows.
+static std::vector<Chain> formChainsForMemory(const StageGraph &graph,
+                                              int64_t budget) {
+  constexpr int64_t kTallestBand = 16;
   std::set<int64_t, std::greater<>> sizes = {0};
   for (const StageGraph::Node &node : graph.nodes)
     sizes.insert(getWholeBytes(node.stage->output));
   std::vector<Chain> best;
-  int64_t leastArena = INT64_MAX, previous = INT64_MAX;
+  std::pair<int64_t, int64_t> leastCost = {INT64_MAX, 0};
+  int64_t previous = INT64_MAX;
   for (int64_t threshold : sizes) {
     if (threshold > previous - previous / 8)
       continue;
     previous = threshold;
-    std::vector<Chain> chains;
-    for (size_t begin = 0; begin < graph.nodes.size();
-         begin = chains.back().end) {
-      size_t end =
-          findChainEnd(graph, begin, threshold, [](size_t) { return true; });
-      int64_t rows = end - begin == 1 ? INT64_MAX : 1;
-      chains.emplace_back(graph, begin, end, rows, rows);
-    }
-    if (int64_t arena = estimateArena(graph, chains); arena < leastArena) {
-      leastArena = arena;
-      best = std::move(chains);
+    for (int64_t band = 1; band <= (budget ? kTallestBand : 1); band *= 2) {
+      std::vector<Chain> chains;
+      for (size_t begin = 0; begin < graph.nodes.size();
+           begin = chains.back().end) {
+        size_t end =
+            findChainEnd(graph, begin, threshold, [](size_t) { return true; });
+        int64_t rows = end - begin == 1 ? INT64_MAX : band;
+        chains.emplace_back(graph, begin, end, rows, rows);
+      }
+      std::pair cost(std::max(estimateArena(graph, chains), budget),
+                     budget ? countSteps(chains) : 0);
+      if (cost < leastCost) {
+        leastCost = cost;
+        best = std::move(chains);
+      }
     }
   }
   return best;
 }
 
 std::vector<Chain> qopt::conv::formChains(const StageGraph &graph,
-                                          bool saveMemory) {
-  return saveMemory ? formChainsForMemory(graph) : formChainsForSpeed(graph);
+                                          const KernelLibrary &library,
+                                          int64_t budget) {
+  return library.saveMemory
+             ? formChainsForMemory(graph, budget)
+             : formChainsForSpeed(graph, library.target.core.cacheBytes);
 }

@@ -2,6 +2,7 @@
 
 #include "Plan/CostModel.h"
 
+#include "Emit/Stage.h"
 #include "Emit/TapPacking.h"
 #include "Emit/Unfolder.h"
 
@@ -49,12 +50,26 @@ WeightProfile::WeightProfile(const Layer &layer) {
 
 bool conv::foldsColumns(const Layer &layer, Method method) {
   const Axis &columns = layer.columns;
-  if (method == Method::Planar || method == Method::Sum || layer.groups > 1 ||
+  if (method == Method::Planar || method == Method::Sum || method == Method::Inner || layer.groups > 1 ||
       columns.dilation > 1)
     return false;
   int64_t step = getStepDepth(method);
   return layer.depth < step || columns.taps > kMostColumnTaps ||
          (columns.taps > 1 && layer.depth < 16 && layer.depth % step);
+}
+
+bool conv::readsPatches(const Layer &layer, const Core &core) {
+  if (layer.columns.dilation > 1)
+    return true;
+  if (layer.rows.taps == 1)
+    return false;
+  // Each row of a window costs a copy, and saves its last partial step and a
+  // turn of a loop for each channel.
+  int64_t depth = findInnerMac(layer, core)->depth;
+  int64_t rowSteps = divideCeil(layer.columns.taps * layer.depth, depth);
+  int64_t saved =
+      layer.rows.taps * rowSteps - divideCeil(layer.getTapCount(), depth);
+  return rowSteps < 3 || saved * layer.outputs > 3 * layer.rows.taps * rowSteps;
 }
 
 static bool applies(Method method, const Layer &layer,
@@ -78,6 +93,8 @@ static bool applies(Method method, const Layer &layer,
   case Method::Dot:
     return hasBytes && weights.greatest - weights.least <= 255 &&
            (isDepthwise || weights.greatest < 255);
+  case Method::Inner:
+    return layer.groups == 1;
   case Method::Pair:
     return !hasBytes && !isDepthwise;
   case Method::Partial:
@@ -103,26 +120,26 @@ static double sumPieces(int64_t count, int64_t size,
 }
 
 /// Returns the registers of one vector of weights.
-static double getWeightRegisters(const MethodOffer &offer) {
-  if (offer.method == Method::Partial)
-    return offer.registers / 4.0;
-  return offer.method == Method::Wide ? offer.registers / 2.0 : offer.registers;
+static double getWeightRegisters(const MacInstruction &mac) {
+  if (mac.method == Method::Partial)
+    return mac.registers / 4.0;
+  return mac.method == Method::Wide ? mac.registers / 2.0 : mac.registers;
 }
 
 /// Returns the cycles of one step of one accumulator, widening included.
-static double getStepCycles(const MethodOffer &offer, const Layer &layer,
+static double getStepCycles(const MacInstruction &mac, const Layer &layer,
                             const WeightProfile &weights) {
-  if (offer.method != Method::Partial)
-    return offer.cycles;
+  if (mac.method != Method::Partial)
+    return mac.cycles;
   // All lanes share their groups, so the heaviest run of weights sets them.
   double mean = double(weights.typical + 1) / double(layer.getTapCount());
-  return offer.cycles * (1 + 2 / std::clamp(64 / mean, 2.0, 16.0));
+  return mac.cycles * (1 + 2 / std::clamp(64 / mean, 2.0, 16.0));
 }
 
-static Choice chooseDense(const Layer &original, const TargetTable &table,
-                          const MethodOffer &offer,
+static Choice chooseDense(const Layer &original, const Core &core,
+                          const MacInstruction &mac,
                           const WeightProfile &weights, bool isBlocked) {
-  Method method = offer.method;
+  Method method = mac.method;
   bool isFolded = foldsColumns(original, method);
   Layer layer = isFolded ? original.foldColumns() : original;
   int64_t depth = getStepDepth(method), taps = layer.columns.taps;
@@ -130,22 +147,22 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
     return {};
   isBlocked &= !isFolded && layer.groups == 1 && layer.inputType.isInteger(8);
   int64_t cellColumns = method == Method::Matrix ? 2 : 1;
-  int64_t cellChannels = offer.lanes / cellColumns;
+  int64_t cellChannels = mac.lanes / cellColumns;
   int64_t extra =
       depth >= 4 && (weights.least < -128 || weights.greatest > 127);
-  double weightRegisters = getWeightRegisters(offer);
-  bool usesLanes = table.hasLaneOperands &&
+  double weightRegisters = getWeightRegisters(mac);
+  bool usesLanes = core.hasLaneOperands &&
                    (method == Method::Dot || method == Method::Float);
 
   auto fits = [&](int64_t pixels, int64_t vectors) {
     if (method == Method::Dot &&
-        pixels * (vectors - extra) > table.mostAccumulators)
+        pixels * (vectors - extra) > core.mostAccumulators)
       return false;
-    double taken = pixels * vectors * offer.registers;
+    double taken = pixels * vectors * mac.registers;
     if (method == Method::Partial)
-      taken = std::max<int64_t>(pixels * vectors, 2) * offer.registers * 1.5;
+      taken = std::max<int64_t>(pixels * vectors, 2) * mac.registers * 1.5;
     double operands = std::ceil(weightRegisters);
-    if (table.hasScalarOperands)
+    if (core.hasScalarOperands)
       taken += operands * std::max<int64_t>(vectors + 1, 3);
     else if (method == Method::Matrix)
       taken += vectors + 3 + (taps > 1 ? pixels : 0);
@@ -157,17 +174,17 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
                           : pixels);
     else
       taken +=
-          (pixels > 1 ? operands * vectors * (table.hasLaneOperands ? 1 : taps)
+          (pixels > 1 ? operands * vectors * (core.hasLaneOperands ? 1 : taps)
                       : 2) +
-          (table.hasLaneOperands ? 4 : 2);
+          (core.hasLaneOperands ? 4 : 2);
     // The epilogue starts while all accumulators are live.
-    if (!table.hasScalarOperands && layer.residual)
-      taken = std::max<double>(taken, pixels * vectors * offer.registers +
-                                          table.registers * 3 / 8.0);
-    return taken <= table.registers;
+    if (!core.narrowsAlone && layer.residual)
+      taken = std::max<double>(taken, pixels * vectors * mac.registers +
+                                          core.registers * 3 / 8.0);
+    return taken <= core.registers;
   };
   int64_t steps = divideCeil(layer.depth, depth) * layer.rows.taps * taps;
-  double stepCycles = getStepCycles(offer, layer, weights);
+  double stepCycles = getStepCycles(mac, layer, weights);
   auto getTileCycles = [&](int64_t columns, int64_t channels) {
     int64_t pixels = divideCeil(columns, cellColumns);
     int64_t vectors = divideCeil(channels, cellChannels);
@@ -181,26 +198,26 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
     else if (method == Method::Matrix &&
              (!isBlocked || layer.columns.stride > 1))
       broadcasts *= 4;
-    else if (!table.hasLaneOperands)
+    else if (!core.hasLaneOperands)
       broadcasts =
           double((pixels - 1) * std::min(layer.columns.stride, taps) + taps) /
           taps;
-    double loads = (vectors + extra) * weightRegisters * table.loadCycles +
-                   broadcasts * table.broadcastCycles;
+    double loads = (vectors + extra) * weightRegisters * core.loadCycles +
+                   broadcasts * core.broadcastCycles;
     double step = std::max(
         {pixels * (vectors + extra) * stepCycles +
-             loads * table.loadInterference,
+             loads * core.loadInterference,
          loads,
-         offer.latency /
+         mac.latency /
              (method == Method::Partial && pixels * vectors == 1 ? 2 : 1)});
     // Narrowing takes whole registers, and a block's pixels are stored by
     // fours.
-    int64_t registers = pixels * vectors * offer.registers;
-    if (!table.hasScalarOperands)
+    int64_t registers = pixels * vectors * mac.registers;
+    if (!core.narrowsAlone)
       registers = llvm::alignTo(registers, 4) +
                   (columns > 1 && columns % 4 ? vectors : 0);
-    double share = std::min(4.0 * offer.lanes / table.registerBytes, 1.0);
-    return steps * step + registers * table.epilogueCycles * (share + 0.2) + 8 +
+    double share = std::min(4.0 * mac.lanes / core.registerBytes, 1.0);
+    return steps * step + registers * core.epilogueCycles * (share + 0.2) + 8 +
            3 * layer.rows.taps;
   };
 
@@ -226,9 +243,47 @@ static Choice chooseDense(const Layer &original, const TargetTable &table,
       // Of two that are nearly as fast, the smaller code is better.
       cycles *= rows * layer.groups * (1 + pixels * vectors / 2000.0);
       if (cycles < best.cycles)
-        best = {method, offer.lanes, vectors, 1, pixels * cellColumns, cycles};
+        best = {method, mac.lanes, vectors, 1, pixels * cellColumns, cycles};
     }
   }
+  return best;
+}
+
+static Choice chooseInner(const Layer &layer, const Core &core,
+                          const MacInstruction &mac) {
+  if (&mac != findInnerMac(layer, core))
+    return {};
+  int64_t steps = divideCeil(layer.getTapCount(), mac.depth);
+  auto getTileCycles = [&](int64_t pixels, int64_t channels) {
+    channels = llvm::alignTo(channels, mac.lanes);
+    int64_t together = getPassChannels(core, pixels, channels);
+    double products = pixels * together * mac.cycles;
+    double loads = (pixels + together) * core.loadCycles;
+    double step =
+        core.overlapsLoads ? std::max(products, loads + 1) : products + loads;
+    return (steps * step + 8) * channels / together + 8 +
+           core.epilogueCycles * pixels * channels / mac.lanes;
+  };
+
+  Choice best;
+  int64_t columns = layer.columns.output;
+  for (int64_t channels = mac.lanes; channels <= std::max<int64_t>(4, 2 * mac.lanes); channels *= 2)
+    for (int64_t pixels = 1; pixels <= (channels > 4 ? 1 : columns); ++pixels) {
+      // Only the lanes of a vector are summed in several passes.
+      if (pixels * std::min<int64_t>(channels, mac.lanes > 1 ? 2 : 4) >
+          core.mostAccumulators)
+        break;
+      double cycles =
+          layer.rows.output *
+          sumPieces(layer.outputs, channels, [&](int64_t c) {
+            return sumPieces(columns, pixels,
+                             [&](int64_t x) { return getTileCycles(x, c); });
+          });
+      // A shorter last tile is more code.
+      cycles *= columns % pixels ? 1.02 : 1;
+      if (cycles < best.cycles)
+        best = {Method::Inner, mac.lanes, channels / mac.lanes, 1, pixels, cycles};
+    }
   return best;
 }
 
@@ -237,26 +292,30 @@ static int64_t splitEvenly(int64_t count, int64_t most) {
   return divideCeil(count, divideCeil(count, most));
 }
 
-static Choice chooseDepthwise(const Layer &layer, const TargetTable &table,
-                              const MethodOffer &offer,
+static Choice chooseDepthwise(const Layer &layer, const Core &core,
+                              const MacInstruction &mac,
                               const WeightProfile &weights) {
   if (layer.getTapCount() > kMostDepthwiseTaps)
     return {};
-  int64_t group = getStepDepth(offer.method);
+  int64_t group = getStepDepth(mac.method);
   int64_t terms =
       layer.rows.taps *
       std::min<int64_t>(layer.columns.taps,
                         divideCeil(layer.columns.getExtent(1), group));
-  Choice choice = {offer.method, offer.lanes};
-  if (offer.registers > 1 || table.hasScalarOperands) {
+  Choice choice = {mac.method, mac.lanes};
+  if (mac.registers > 1) {
     choice.columns = 2;
-  } else if (offer.method == Method::Dot && table.emulatesDot) {
+  } else if (core.isMicrocontroller) {
+    // Each sum needs a register for its input, and the weight and the product
+    // need two more.
+    choice.columns = splitEvenly(layer.columns.output, 3);
+  } else if (mac.method == Method::Dot && core.emulatesDot) {
     // Each product is several instructions, so a tile only fills one store.
     choice.rows = layer.rows.dilation == 1 && layer.rows.output > 1 ? 2 : 1;
     choice.columns = 4 / choice.rows;
   } else {
     // The groups under a tile stay in registers from one row to the next.
-    bool isRoomy = table.registers >= 32 && terms <= 9;
+    bool isRoomy = core.registers >= 32 && terms <= 9;
     int64_t width = layer.columns.output;
     choice.columns = isRoomy && group > 1 && width < 8 ? width : 4;
     int64_t mostRows =
@@ -269,42 +328,42 @@ static Choice chooseDepthwise(const Layer &layer, const TargetTable &table,
             : splitEvenly(layer.rows.output,
                           std::min<int64_t>(mostRows, width < 8 ? 5 : 4));
   }
-  double loads = terms * getWeightRegisters(offer) * table.loadCycles;
-  double share = std::min(4.0 * offer.lanes / table.registerBytes, 1.0);
-  double cell = std::max(terms * getStepCycles(offer, layer, weights),
-                         table.hasScalarOperands ? 2 * loads : 0) +
-                offer.registers * table.epilogueCycles * (share + 0.2) +
-                (table.hasScalarOperands ? 4 * terms : 0);
-  choice.cycles = cell * divideCeil(layer.outputs, offer.lanes) *
+  double loads = terms * getWeightRegisters(mac) * core.loadCycles;
+  double share = std::min(4.0 * mac.lanes / core.registerBytes, 1.0);
+  double cell = std::max(terms * getStepCycles(mac, layer, weights),
+                         core.isInOrder ? 2 * loads : 0) +
+                mac.registers * core.epilogueCycles * (share + 0.2) +
+                (core.isInOrder ? 4 * terms : 0);
+  choice.cycles = cell * divideCeil(layer.outputs, mac.lanes) *
                   layer.rows.output * layer.columns.output;
   return choice;
 }
 
-Choice conv::chooseChannelSchedule(const Layer &layer, const TargetTable &table,
+Choice conv::chooseChannelSchedule(const Layer &layer, const Core &core,
                                    bool isBlocked) {
-  if (layer.isSum() && !table.offers.empty())
+  if (layer.isSum() && !core.macs.empty())
     return {Method::Sum,
-            table.byteLanes,
+            core.byteLanes,
             1,
             1,
             1,
             4.0 * layer.getTapCount() *
-                divideCeil(layer.inputs, table.byteLanes)};
+                divideCeil(layer.inputs, core.byteLanes)};
   WeightProfile weights(layer);
   Choice best;
-  for (const MethodOffer &offer : table.offers) {
-    if (offer.method == Method::Planar ||
-        !applies(offer.method, layer, weights))
+  for (const MacInstruction &mac : core.macs) {
+    if (mac.method == Method::Planar ||
+        !applies(mac.method, layer, weights))
       continue;
     // A long epilogue would spill large register groups, and a spill grows with
     // the vector length until it overruns the stack.
     bool hasLongEpilogue = layer.hasWideBias() ||
                            (layer.inputType.isF32() && !layer.fused.empty());
-    if (table.hasScalarOperands && offer.registers > 2 && hasLongEpilogue)
+    if (core.hasRegisterGroups && mac.registers > 2 && hasLongEpilogue)
       continue;
-    Choice choice = layer.isChannelwise()
-                        ? chooseDepthwise(layer, table, offer, weights)
-                        : chooseDense(layer, table, offer, weights, isBlocked);
+    Choice choice = mac.method == Method::Inner ? chooseInner(layer, core, mac) : layer.isChannelwise()
+                        ? chooseDepthwise(layer, core, mac, weights)
+                        : chooseDense(layer, core, mac, weights, isBlocked);
     if (choice.cycles < best.cycles)
       best = choice;
   }
@@ -312,46 +371,46 @@ Choice conv::chooseChannelSchedule(const Layer &layer, const TargetTable &table,
 }
 
 /// Returns the cycles to unfold one channel.
-static double getUnfoldCycles(const Layer &layer, const TargetTable &table) {
+static double getUnfoldCycles(const Layer &layer, const Core &core) {
   if (layer.isPointwise() && !layer.isDepthwise())
     return 0;
   const Axis &rows = layer.rows, &columns = layer.columns;
-  double store = table.loadCycles / table.registerBytes;
+  double store = core.loadCycles / core.registerBytes;
   if (Unfolder::isFlat(layer))
     return 8 +
            (columns.taps + 1) * 1.5 * store *
-               llvm::alignTo(rows.input * columns.input, table.byteLanes / 2);
+               llvm::alignTo(rows.input * columns.input, core.byteLanes / 2);
   double column = columns.stride > 2 ? 1 : 3 * store;
   return std::min(rows.stride, rows.taps) * rows.output * columns.taps *
          (5 + column * llvm::PowerOf2Ceil(columns.output));
 }
 
 Choice conv::choosePlanarSchedule(const Layer &layer,
-                                  const TargetTable &table) {
-  if (llvm::none_of(table.offers, [](const MethodOffer &offer) {
-        return offer.method == Method::Planar;
+                                  const Core &core) {
+  if (llvm::none_of(core.macs, [](const MacInstruction &mac) {
+        return mac.method == Method::Planar;
       }))
     return {};
   int64_t pixels = layer.rows.output * layer.columns.output;
   if (layer.isSum())
     return {Method::Sum,
-            table.byteLanes,
+            core.byteLanes,
             1,
             1,
             1,
             layer.inputs *
-                (40.0 + 8 * divideCeil(layer.getTapCount(), table.byteLanes))};
+                (40.0 + 8 * divideCeil(layer.getTapCount(), core.byteLanes))};
   WeightProfile weights(layer);
   if (!applies(Method::Planar, layer, weights) ||
       layer.columns.taps > 2 * kMostColumnTaps)
     return {};
 
   Choice best;
-  for (const MethodOffer &offer : table.offers) {
-    if (offer.method != Method::Planar)
+  for (const MacInstruction &mac : core.macs) {
+    if (mac.method != Method::Planar)
       continue;
     int64_t chains =
-        std::min(table.registers / 2 / offer.registers, kMostChains);
+        std::min(core.registers / 2 / mac.registers, kMostChains);
 
     // A tap is skipped only if none of the channels that share it needs it.
 
@@ -364,17 +423,17 @@ Choice conv::choosePlanarSchedule(const Layer &layer,
       slots = std::min<double>(slots,
                                list.getTapCount() + 2 * list.getGroupCount());
     }
-    double strip = sumPieces(pixels, offer.lanes, [&](int64_t count) {
+    double strip = sumPieces(pixels, mac.lanes, [&](int64_t count) {
       double share =
-          std::max(double(llvm::PowerOf2Ceil(count)) / offer.lanes, 0.25);
-      return slots * std::max(chains * offer.cycles * share, offer.latency) +
-             chains * offer.registers * share * table.epilogueCycles * 1.2 + 20;
+          std::max(double(llvm::PowerOf2Ceil(count)) / mac.lanes, 0.25);
+      return slots * std::max(chains * mac.cycles * share, mac.latency) +
+             chains * mac.registers * share * core.epilogueCycles * 1.2 + 20;
     });
     double cycles = strip * divideCeil(layer.outputs, chains) +
-                    getUnfoldCycles(layer, table) *
+                    getUnfoldCycles(layer, core) *
                         (layer.isDepthwise() ? layer.outputs : layer.inputs);
     if (cycles < best.cycles)
-      best = {Method::Planar, offer.lanes, chains, 1, 1, cycles};
+      best = {Method::Planar, mac.lanes, chains, 1, 1, cycles};
   }
   return best;
 }

@@ -19,15 +19,19 @@ struct Choice {
 
 /// Returns the cheapest schedule with channels in lanes. `isBlocked` says
 /// whether the input can be expected in a blocked layout.
-Choice chooseChannelSchedule(const Layer &layer, const TargetTable &table,
+Choice chooseChannelSchedule(const Layer &layer, const Core &core,
                              bool isBlocked);
 
 /// Returns the cheapest schedule with pixels in lanes.
-Choice choosePlanarSchedule(const Layer &layer, const TargetTable &table);
+Choice choosePlanarSchedule(const Layer &layer, const Core &core);
 
 /// Returns whether `method` reads a padded copy of the input, in which each row
 /// of the window is one deep tap.
 bool foldsColumns(const Layer &layer, Method method);
+
+/// Returns whether `Method::Inner` reads a copy of the input in which each
+/// pixel is a whole window.
+bool readsPatches(const Layer &layer, const Core &core);
 
 } // namespace mlir::qopt::conv
 

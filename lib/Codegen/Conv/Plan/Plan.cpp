@@ -39,7 +39,7 @@ struct Node {
 
 class Planner {
 public:
-  Planner(Block &block, const TargetTable &table, bool saveMemory);
+  Planner(Block &block, const Core &core, bool saveMemory);
   void run();
 
 private:
@@ -64,7 +64,7 @@ static bool isAddressable(const Layer &layer) {
                    layer.getTapCount()}) < (1 << 26);
 }
 
-Planner::Planner(Block &block, const TargetTable &table, bool saveMemory)
+Planner::Planner(Block &block, const Core &core, bool saveMemory)
     : layers(findLayers(block)) {
   DenseMap<Value, Node *> producers;
   DenseSet<Operation *> tiled;
@@ -74,10 +74,10 @@ Planner::Planner(Block &block, const TargetTable &table, bool saveMemory)
     Node node;
     node.layer = &layer;
     node.producer = producers.lookup(layer.op.getInput());
-    node.choices[Channels] = chooseChannelSchedule(layer, table, node.producer);
+    node.choices[Channels] = chooseChannelSchedule(layer, core, node.producer);
     // Planes need many rows at once to fill their vectors.
     if (!saveMemory)
-      node.choices[Pixels] = choosePlanarSchedule(layer, table);
+      node.choices[Pixels] = choosePlanarSchedule(layer, core);
     if (!node.choices[Channels].exists() && !node.choices[Pixels].exists())
       continue;
     producers[layer.result] = &nodes.emplace_back(node);
@@ -191,7 +191,7 @@ struct PlanPass : conv::impl::PlanPassBase<PlanPass> {
     (void)runRegionDCE(rewriter, getOperation()->getRegions());
     getOperation().walk([&](Block *block) {
       if (!block->getOps<kernel::ConvOp>().empty())
-        Planner(*block, target->table, saveMemory).run();
+        Planner(*block, target->core, saveMemory).run();
     });
   }
 };

@@ -11,6 +11,9 @@ using kernel::ScheduleAttr;
 
 static constexpr Layout kPlain, kPlanar = {.block = 1};
 
+/// Pixels of a multiple of this many channels start on a word.
+static constexpr int64_t kWordChannels = 4;
+
 static ScheduleAttr getSchedule(const Layer &layer) {
   return layer.op->getAttrOfType<ScheduleAttr>(ScheduleAttr::kAttrName);
 }
@@ -40,7 +43,7 @@ StageGraph::StageGraph(Block &block, KernelLibrary &library)
 
 Buffer &StageGraph::define(Value value, Layout layout) {
   Buffer &buffer =
-      buffers.emplace_back(value, layout, library.target.table.byteLanes);
+      buffers.emplace_back(value, layout, library.target.core.byteLanes);
   copies[value].push_back(&buffer);
   return buffer;
 }
@@ -61,67 +64,132 @@ Buffer &StageGraph::require(Value value, Layout layout, const Layer &reader) {
   for (Buffer *copy : copies[value])
     if (copy->layout == layout)
       return *copy;
-  Buffer &source = layout.isPlain() ? *copies[value].front()
-                                    : require(value, kPlain, reader);
+  Buffer &written = *copies[value].front();
+  Buffer &source = layout.isPlain() || !written.layout.block
+                       ? written
+                       : require(value, kPlain, reader);
   return add(createCopyStage(library, reader.op->getLoc(), source,
                              define(value, layout)),
              reader.result.getDefiningOp());
 }
 
-Buffer &StageGraph::getInput(const Layer &layer, ScheduleAttr schedule) {
-  Value input = kernel::ConvOp(layer.op).getInput();
-  Method method = schedule.getMethod();
+Layout StageGraph::getWrittenLayout(Value value) {
+  return copies.contains(value) ? copies[value].front()->layout : kPlain;
+}
+
+/// Returns `layout` with room for the padding of `reader`.
+static Layout addPadding(Layout layout, const Layer &reader) {
+  layout.left = reader.columns.offset;
+  layout.right = reader.columns.getOverhang();
+  layout.top = reader.rows.offset;
+  layout.bottom = reader.rows.getOverhang();
+  layout.padding = layout.isPadded() ? reader.inputZeroPoint : 0;
+  return layout;
+}
+
+Layout StageGraph::chooseLayout(const Layer &layer) const {
+  const Core &core = library.target.core;
+  ScheduleAttr schedule = getSchedule(layer);
+  int64_t block = schedule.getBlock();
+  if (!core.isMicrocontroller || schedule.getMethod() == Method::Sum ||
+      !llvm::all_of(layer.result.getUsers(),
+                    [&](Operation *user) { return tiledOps.contains(user); }))
+    return {.block = block, .isUnsigned = block > 1 && core.hasUnsignedDot};
+
+  // A sole reader gets its padding without a copy.
+  Layout layout = {.multiple = kWordChannels};
+  if (auto user = dyn_cast<kernel::ConvOp>(*layer.result.user_begin());
+      user && layer.result.hasOneUse())
+    if (Layer reader(user);
+        !foldsColumns(reader, getSchedule(reader).getMethod()))
+      return addPadding(layout, reader);
+  return layout;
+}
+
+/// Returns an input on which `layer` has no edges, and updates `layer` for it.
+Buffer &StageGraph::getPaddedInput(Layer &layer, Method method) {
+  const Core &core = library.target.core;
+  Value input = layer.op.getInput();
+  Layout layout = addPadding(getWrittenLayout(input), layer);
+  layer = layer.withStoredPadding();
+  size_t first = nodes.size();
+  bool isInner = method == Method::Inner;
+  bool hasPatches = isInner && readsPatches(layer, core);
+  bool overreads =
+      hasPatches || (isInner && layer.depth % findInnerMac(layer, core)->depth);
+  // A plain buffer may be the caller's, and has no room for that.
+  if (overreads && layout.isPlain())
+    layout.right = 1;
+
+  Buffer *buffer = &require(input, layout, layer);
+  buffer->isOverread |= overreads;
+  if (hasPatches) {
+    Layer pointwise = layer.onPatches();
+    int64_t shape[] = {layer.batch, layer.rows.output, layer.columns.output,
+                       pointwise.depth};
+    Buffer &patches = buffers.emplace_back(
+        input, shape, Layout{.multiple = kWordChannels}, core.byteLanes);
+    buffer = &add(createPatchStage(library, layer, *buffer, patches),
+                  layer.result.getDefiningOp());
+    layer = pointwise;
+  }
+  for (Node &node : llvm::drop_begin(nodes, first))
+    node.isStaging = true;
+  return *buffer;
+}
+
+/// Returns the input that `method` reads, and updates `layer` for it.
+Buffer &StageGraph::getInput(Layer &layer, Method method) {
+  Value input = layer.op.getInput();
   if (method == Method::Planar)
     return require(input, kPlanar, layer);
   if (foldsColumns(layer, method)) {
-    const Axis &columns = layer.columns;
-    int64_t reach = columns.getExtent(columns.output) - columns.offset;
+    Axis columns = layer.columns;
+    layer = layer.foldColumns();
     // Even without padding, the copy gives the last tap room to read past.
     return require(input,
                    {.isUnsigned = method == Method::Dot &&
-                                  library.target.table.hasUnsignedDot,
+                                  library.target.core.hasUnsignedDot,
                     .left = columns.offset,
-                    .right = std::max<int64_t>(reach - columns.input, 1),
+                    .right = std::max<int64_t>(columns.getOverhang(), 1),
                     .padding = layer.inputZeroPoint},
                    layer);
   }
-  Layout written =
-      copies.contains(input) ? copies[input].front()->layout : kPlain;
+  if (library.target.core.isMicrocontroller && method != Method::Sum)
+    return getPaddedInput(layer, method);
+  Layout written = getWrittenLayout(input);
   bool readsPlanes =
       method == Method::Sum || (layer.groups == 1 && getStepDepth(method) == 1);
   return require(input, written.isPlanar() && !readsPlanes ? kPlain : written,
                  layer);
 }
 
-void StageGraph::addLayer(const Layer &layer) {
+void StageGraph::addLayer(Layer layer) {
   ScheduleAttr schedule = getSchedule(layer);
   Method method = schedule.getMethod();
-  SmallVector<Buffer *> inputs = {&getInput(layer, schedule)};
+  SmallVector<Buffer *> inputs = {&getInput(layer, method)};
   if (Value residual = layer.residual) {
-    Layout layout =
-        copies.contains(residual) ? copies[residual].front()->layout : kPlain;
+    Layout layout = getWrittenLayout(residual);
     if (layout.isPlanar() != (method == Method::Planar))
       layout = layout.isPlanar() ? kPlain : kPlanar;
     inputs.push_back(&require(residual, layout, layer));
   }
-  int64_t block = schedule.getBlock();
-  Buffer &output =
-      define(layer.result,
-             {.block = block,
-              .isUnsigned = block > 1 && library.target.table.hasUnsignedDot});
+  Buffer &output = define(layer.result, chooseLayout(layer));
+  // No vector of channels runs past a pixel that is whole words.
+  output.isOverread = output.layout.multiple == 1;
 
   std::unique_ptr<Stage> stage;
   if (method == Method::Sum)
     stage = createSumStage(library, layer, *inputs[0], output);
   else if (method == Method::Planar)
     stage = createPlanarStage(library, layer, schedule, inputs, output);
+  else if (method == Method::Inner)
+    stage = createInnerStage(library, layer, schedule, inputs, output);
   else if (layer.isChannelwise())
     stage = createDepthwiseStage(library, layer, schedule, inputs, output);
   else
     stage = createMatrixVectorStage(library, layer, schedule, inputs, output);
   if (!stage)
-    stage = createDenseStage(
-        library, foldsColumns(layer, method) ? layer.foldColumns() : layer,
-        schedule, inputs, output);
+    stage = createDenseStage(library, layer, schedule, inputs, output);
   add(std::move(stage), layer.result.getDefiningOp());
 }

@@ -21,6 +21,8 @@ public:
     size_t lastReader;
     /// The first op outside the graph that uses the output, if there is one.
     Operation *firstUser = nullptr;
+    /// Whether the output only rearranges a tensor for the next stage.
+    bool isStaging = false;
   };
 
   /// In an order in which they can run.
@@ -31,8 +33,11 @@ private:
   Buffer &add(std::unique_ptr<Stage> stage, Operation *anchor);
   Buffer &define(Value value, Layout layout);
   Buffer &require(Value value, Layout layout, const Layer &reader);
-  Buffer &getInput(const Layer &layer, kernel::ScheduleAttr schedule);
-  void addLayer(const Layer &layer);
+  Layout chooseLayout(const Layer &layer) const;
+  Layout getWrittenLayout(Value value);
+  Buffer &getInput(Layer &layer, Method method);
+  Buffer &getPaddedInput(Layer &layer, Method method);
+  void addLayer(Layer layer);
 
   KernelLibrary &library;
   std::deque<Buffer> buffers;

@@ -11,7 +11,7 @@ using namespace mlir::qopt::conv;
 namespace {
 class AArch64Target : public ConvTarget {
 public:
-  explicit AArch64Target(kernel::TargetAttr target);
+  using ConvTarget::ConvTarget;
 
   Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
                     Value activations, Value weights) const override;
@@ -22,41 +22,8 @@ public:
   SmallVector<Value> loadStream(KernelBuilder &b, Type type, Value pointer,
                                 int64_t offset,
                                 int64_t available) const override;
-
-private:
-  bool isWide;
 };
 } // namespace
-
-AArch64Target::AArch64Target(kernel::TargetAttr target)
-    : isWide(target.hasFeature("i8mm")) {
-  table.registers = 32;
-  table.forms = {RescaleForm::WrappedHigh, RescaleForm::FloatBits,
-                 RescaleForm::RoundTwice};
-  // These cores multiply 32-bit integers at a quarter of the rate of floats.
-  static constexpr StringLiteral kSlowMultipliers[] = {
-      "cortex-a57",   "cortex-a72", "cortex-a76",
-      "cortex-a76ae", "cortex-a77", "neoverse-n1"};
-  if (llvm::is_contained(kSlowMultipliers, target.getCpu()))
-    llvm::erase(table.forms, RescaleForm::WrappedHigh);
-  table.avoidsPairs =
-      llvm::is_contained({"cortex-a53", "cortex-a55"}, target.getCpu());
-
-  table.loadCycles = table.broadcastCycles = 1;
-  table.loadInterference = 0.5;
-  table.epilogueCycles = 4;
-  table.hasLaneOperands = true;
-  table.offers = {{Method::Float, 4, 1, 8}, {Method::Wide, 8, 3, 6, 2}};
-  if (target.hasFeature("dotprod")) {
-    table.offers.push_back({Method::Dot, 4, 1, 6});
-    if (target.hasFeature("i8mm"))
-      table.offers.push_back({Method::Matrix, 4, 1, 6});
-    return;
-  }
-  table.offers.push_back({Method::Partial, 8, 2, 6, 2});
-  table.offers.push_back({Method::Partial, 16, 3, 6, 4});
-  table.offers.push_back({Method::Planar, 16, 2.5, 6, 4});
-}
 
 static Expr callNEON(KernelBuilder &b, StringRef name,
                      ArrayRef<Value> operands) {
@@ -142,14 +109,11 @@ Value AArch64Target::addCodes(KernelBuilder &b, Value lhs, Value rhs,
 SmallVector<Value> AArch64Target::loadStream(KernelBuilder &b, Type type,
                                              Value pointer, int64_t offset,
                                              int64_t available) const {
-  // Wide cores decode single loads fastest, and LLVM pairs no volatile ones.
-  if (isWide && available > 1) {
-    Value single = b.load(type, pointer, offset);
-    single.getDefiningOp<LLVM::LoadOp>().setVolatile_(true);
-    return {single};
-  }
+  // LLVM pairs no volatile loads.
+  if (core.prefersSingleLoads && available > 1)
+    return {b.loadVolatile(type, pointer, offset)};
   auto vector = cast<VectorType>(type);
-  if (available < 4 || table.avoidsPairs ||
+  if (available < 4 || core.avoidsPairs ||
       vector.getNumElements() * vector.getElementTypeBitWidth() != 128)
     return ConvTarget::loadStream(b, type, pointer, offset, available);
   Value four = b.intrinsic("aarch64.neon.ld1x4",
@@ -163,6 +127,6 @@ SmallVector<Value> AArch64Target::loadStream(KernelBuilder &b, Type type,
 }
 
 std::unique_ptr<ConvTarget>
-conv::createAArch64Target(kernel::TargetAttr target) {
-  return std::make_unique<AArch64Target>(target);
+conv::createAArch64Target(const Core &core) {
+  return std::make_unique<AArch64Target>(core);
 }

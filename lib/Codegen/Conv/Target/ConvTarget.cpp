@@ -6,8 +6,9 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -20,24 +21,22 @@ std::unique_ptr<ConvTarget> ConvTarget::create(Operation *module) {
         << kernel::TargetAttr::kAttrName << "'";
     return nullptr;
   }
-  llvm::Triple triple(target.getTriple());
-  // Packed constants are little-endian, so other targets are offered nothing.
-  if (!triple.isLittleEndian())
-    return std::make_unique<ConvTarget>();
-  if (triple.isAArch64() && target.hasFeature("neon"))
-    return createAArch64Target(target);
-  if (triple.isRISCV() && target.hasFeature("zve32x"))
-    return createRISCVTarget(target);
-  if (triple.isX86() && target.hasFeature("avx2"))
-    return createX86Target(target);
-
-  auto portable = std::make_unique<ConvTarget>();
-  // Each lane is taken to need a register, which keeps tiles and code small.
-  portable->table.registerBytes = 4;
-  portable->table.registers = 18;
-  portable->table.offers = {{Method::Wide, 4, 4, 3, 4},
-                            {Method::Float, 4, 4, 4, 4}};
-  return portable;
+  Core core = Core::get(target);
+  switch (core.instructionSet) {
+  case Core::InstructionSet::AVX:
+    return createX86Target(core);
+  case Core::InstructionSet::NEON:
+    return createAArch64Target(core);
+  case Core::InstructionSet::RVV:
+    return createRISCVTarget(core, target);
+  case Core::InstructionSet::Helium:
+    return createHeliumTarget(core);
+  case Core::InstructionSet::ArmDSP:
+    return createArmDSPTarget(core);
+  case Core::InstructionSet::Portable:
+    break;
+  }
+  return std::make_unique<ConvTarget>(core);
 }
 
 int64_t conv::getStepDepth(Method method) {
@@ -60,12 +59,27 @@ Value ConvTarget::multiplyAdd(KernelBuilder &b, Method method, Value sums,
   if (method == Method::Float)
     return LLVM::FMulAddOp::create(b, b.spread(activations, lanes), weights,
                                    sums);
+  if (method == Method::Inner) {
+    Expr sum = b.expr(sums);
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      sum = sum + b.extract(activations, lane).toInt(32) *
+                      b.extract(weights, lane).toInt(32);
+    return sum;
+  }
   unsigned width = method == Method::Wide ? 32 : 16;
   auto widen = [&](Value operand) {
     return b.spread(operand, lanes).toInt(width);
   };
   Expr product = widen(activations) * widen(weights);
   return sums ? product + sums : product;
+}
+
+Value ConvTarget::insertSums(KernelBuilder &b, Value vector,
+                             ArrayRef<Value> sums,
+                             ArrayRef<int64_t> lanes) const {
+  for (auto [sum, lane] : llvm::zip_equal(sums, lanes))
+    vector = vector::InsertOp::create(b, sum, vector, lane);
+  return vector;
 }
 
 Expr ConvTarget::scaleFloatBits(KernelBuilder &b, Value accumulators,
@@ -79,10 +93,35 @@ Expr ConvTarget::scaleFloatBits(KernelBuilder &b, Value accumulators,
       .bitcast(b.getI32Type());
 }
 
+Expr ConvTarget::shiftRounding(Expr high, Expr shifts, bool isTwoSided) {
+  if (isTwoSided)
+    high = high + (high >> 31);
+  // The last bit is rounded off apart, so that nothing can overflow.
+  high = high >> (shifts ^ -1);
+  return high - (high >> 1);
+}
+
 Value ConvTarget::rescale(KernelBuilder &b,
                           const RescaleOperands &rescale) const {
-  assert(rescale.form == RescaleForm::General && "a form without a sequence");
   int64_t lanes = getLanes(rescale.accumulators);
+  auto multiply = [&] {
+    return b.expr(rescale.accumulators).toInt(64) *
+           b.spread(rescale.multiplier, lanes).toInt(64);
+  };
+  if (rescale.form == RescaleForm::WrappedHigh) {
+    // Any shift drops the one bit that the product's low word would give.
+    int64_t shift = *getConstantIntValue(rescale.shift);
+    Expr high = shift ? (multiply() >> 32).toInt(32) << 17
+                      : (multiply() >> 31).toInt(32) << 16;
+    return (high >> (16 + shift)).saturate(8);
+  }
+  if (rescale.form == RescaleForm::RoundTwice) {
+    Expr high = ((multiply() + (1 << 30)) >> 31).toInt(32);
+    Expr codes = shiftRounding(high, b.spread(rescale.second, lanes),
+                               rescale.isTwoSided);
+    return (codes + b.spread(rescale.zeroPoint, lanes).toInt(32)).saturate(8);
+  }
+  assert(rescale.form == RescaleForm::General && "a form without a sequence");
   Value codes = qint::RescaleOp::create(
       b, rescale.accumulators, b.spread(rescale.multiplier, lanes),
       b.spread(rescale.second, lanes), qint::Rounding::Double);
@@ -92,6 +131,8 @@ Value ConvTarget::rescale(KernelBuilder &b,
 Value ConvTarget::narrow(KernelBuilder &b, Value codes, Value zeroPoint,
                          bool isUnsigned) const {
   assert(!isUnsigned && "only unsigned dot products want unsigned codes");
+  if (!zeroPoint && getLanes(codes) == 1)
+    return b.expr(codes).saturate(8);
   Expr halves = b.expr(codes).saturate(16);
   if (zeroPoint)
     halves = b.intrinsic("sadd.sat", Value(halves).getType(),

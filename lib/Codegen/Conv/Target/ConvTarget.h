@@ -5,56 +5,11 @@
 
 #include "Target/KernelBuilder.h"
 
-#include "qopt/Dialect/Kernel/IR/Kernel.h"
-#include "qopt/Numerics/RescaleSearch.h"
+#include "qopt/Target/Core.h"
 
 namespace mlir::qopt::conv {
 
 using kernel::Method;
-
-/// A method that a target offers, with a number of lanes.
-struct MethodOffer {
-  Method method;
-  int64_t lanes;
-  /// The cycles between two independent steps, and between two dependent ones.
-  double cycles, latency;
-  /// The registers that one accumulator takes.
-  int64_t registers = 1;
-};
-
-/// The register file and the costs by which the planner chooses. Costs are
-/// estimated cycles, and only their ratios matter.
-struct TargetTable {
-  int64_t registers = 16;
-  int64_t registerBytes = 16;
-  /// The most accumulators of an 8-bit tile that still pay.
-  int64_t mostAccumulators = 32;
-  /// The lanes of the widest 8-bit vector that copies and sums use.
-  int64_t byteLanes = 16;
-  SmallVector<MethodOffer> offers;
-  /// The forms of rescale, from the cheapest. `General` follows them.
-  SmallVector<RescaleForm> forms;
-
-  /// The cycles to load one register, and one value for all lanes.
-  double loadCycles = 1, broadcastCycles = 1;
-  /// The share of those cycles for which a load also keeps arithmetic out.
-  double loadInterference = 0;
-  /// The cycles to start, rescale and store one register of accumulators.
-  double epilogueCycles = 4;
-
-  /// Multiplications can take an operand from one lane of a register.
-  bool hasLaneOperands = false;
-  /// Multiplications can take an operand from a scalar register.
-  bool hasScalarOperands = false;
-  /// Dot products read activations as unsigned.
-  bool hasUnsignedDot = false;
-  /// Dot products are made of other multiplications.
-  bool emulatesDot = false;
-  /// Masks are stored with one bit for each lane, not one byte.
-  bool hasBitMasks = false;
-  /// Two loads are faster than a load of a pair.
-  bool avoidsPairs = false;
-};
 
 /// The operands of a rescale. All but `accumulators` may be scalars.
 struct RescaleOperands {
@@ -76,14 +31,33 @@ class ConvTarget {
 public:
   /// Returns the target of a module, or null after an error.
   static std::unique_ptr<ConvTarget> create(Operation *module);
+  explicit ConvTarget(Core core) : core(std::move(core)) {}
   virtual ~ConvTarget() = default;
 
-  TargetTable table;
+  const Core core;
 
   /// Returns `sums` plus one step of `method`; `sums` may be null for a partial
-  /// sum. The activations of `Partial` and `Wide` may be a scalar.
+  /// sum. The activations of `Partial` and `Wide` may be a scalar. `Inner`
+  /// takes what `getFactorPart` gives, and a scalar sum.
   virtual Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
                             Value activations, Value weights) const;
+
+  /// Loads the factors of one step of `Inner`. LLVM neither merges the load with another nor reuses it.
+  virtual Value loadFactors(KernelBuilder &b, VectorType type, Value pointer,
+                            int alignment) const {
+    return b.loadVolatile(type, pointer, 0, alignment);
+  }
+
+  /// A step may take several instructions, each on a part of the factors.
+  virtual int64_t getFactorParts() const { return 1; }
+  virtual Value getFactorPart(KernelBuilder &b, Value factors,
+                              int64_t part) const {
+    return factors;
+  }
+
+  /// Returns `vector` with the scalar `sums` in these `lanes`.
+  virtual Value insertSums(KernelBuilder &b, Value vector, ArrayRef<Value> sums,
+                           ArrayRef<int64_t> lanes) const;
 
   /// Takes accumulators to saturated 8-bit codes.
   virtual Value rescale(KernelBuilder &b, const RescaleOperands &rescale) const;
@@ -113,15 +87,21 @@ public:
   virtual void storeStrided(KernelBuilder &b, Value bytes, Value pointer,
                             int64_t stride, int64_t count) const;
 
+  /// Returns the second rounding of `RoundTwice`, whose `shifts` are negative.
+  static Expr shiftRounding(Expr high, Expr shifts, bool isTwoSided);
+
 protected:
   /// Returns the float whose low bits are the code of a `FloatBits` form.
   static Expr scaleFloatBits(KernelBuilder &b, Value accumulators,
                              Value multiplier, Value addend);
 };
 
-std::unique_ptr<ConvTarget> createAArch64Target(kernel::TargetAttr target);
-std::unique_ptr<ConvTarget> createRISCVTarget(kernel::TargetAttr target);
-std::unique_ptr<ConvTarget> createX86Target(kernel::TargetAttr target);
+std::unique_ptr<ConvTarget> createAArch64Target(const Core &core);
+std::unique_ptr<ConvTarget> createArmDSPTarget(const Core &core);
+std::unique_ptr<ConvTarget> createHeliumTarget(const Core &core);
+std::unique_ptr<ConvTarget> createRISCVTarget(const Core &core,
+                                              kernel::TargetAttr target);
+std::unique_ptr<ConvTarget> createX86Target(const Core &core);
 
 /// Products of 8-bit codes fit a 16-bit sum while the magnitudes of their
 /// weights add up to no more than this.

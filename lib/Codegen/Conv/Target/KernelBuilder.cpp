@@ -40,9 +40,16 @@ Expr KernelBuilder::load(Type type, Value pointer, int64_t offset,
                            alignment ? alignment : getElementAlignment(type)));
 }
 
-void KernelBuilder::store(Value value, Value pointer, int64_t offset) {
+Expr KernelBuilder::loadVolatile(Type type, Value pointer, int64_t offset,
+                                 int alignment) {
+  Expr loaded = load(type, pointer, offset, alignment);
+  Value(loaded).getDefiningOp<LLVM::LoadOp>().setVolatile_(true);
+  return loaded;
+}
+
+void KernelBuilder::store(Value value, Value pointer, int64_t offset, int alignment) {
   LLVM::StoreOp::create(*this, value, advance(pointer, offset),
-                        getElementAlignment(value.getType()));
+alignment ? alignment : getElementAlignment(value.getType()));
 }
 
 namespace {
@@ -115,7 +122,7 @@ void KernelBuilder::scatter(Value vector, Value pointer,
   Value ordered = shuffle(vector, order);
   // Pieces that are whole words are stored as such, and not byte by byte.
   int64_t step = getBytes(getElementTypeOrSelf(vector)), unit = 1;
-  if (step < 4 && getLanes(vector) * step % 4 == 0 &&
+  if (int64_t bytes = getLanes(vector) * step; step < 4 && bytes > 4 && bytes % 4 == 0 &&
       llvm::all_of(
           runs,
           [&](const Run &run) { return run.lanes.size() * step % 4 == 0; })) {
@@ -168,7 +175,7 @@ Expr KernelBuilder::shuffle(Value vector, ArrayRef<int32_t> lanes) {
       if (lane == kZeroLane)
         lane = count + position % count;
   Value other = hasZeros ? Value(constant(vector.getType(), 0))
-                         : LLVM::PoisonOp::create(*this, vector.getType());
+                         : poison(vector.getType());
   return expr(shufflePair(vector, other, mask));
 }
 
@@ -189,6 +196,22 @@ Expr KernelBuilder::slice(Value vector, int64_t first, int64_t count) {
   for (int64_t lane = first; lane < first + count; ++lane)
     mask.push_back(lane < lanes ? lane : -1);
   return expr(shufflePair(vector, vector, mask));
+}
+
+Expr KernelBuilder::extract(Value vector, int64_t lane) {
+  return expr(vector::ExtractOp::create(*this, vector, lane));
+}
+
+Value KernelBuilder::poison(Type type) {
+  return LLVM::PoisonOp::create(*this, type);
+}
+
+Value KernelBuilder::pin(Value value, StringRef constraint) {
+  return LLVM::InlineAsmOp::create(
+             *this, value.getType(), value, "", ("=" + constraint + ",0").str(),
+             /*has_side_effects=*/false, /*is_align_stack=*/false,
+             LLVM::TailCallKind::None, nullptr, nullptr)
+      .getRes();
 }
 
 Expr KernelBuilder::concat(ArrayRef<Value> vectors) {
@@ -325,4 +348,14 @@ void KernelBuilder::hoistAddresses(Operation *root) {
       }
     }
   });
+}
+
+Value NearAddresses::get(KernelBuilder &b, int64_t offset) {
+  for (auto [distance, base] : llvm::reverse(bases))
+    if (!reach || std::abs(offset - distance) <= reach)
+      return b.advance(base, offset - distance);
+  // Offsets mostly grow, so the new base lies ahead.
+  int64_t distance = offset + llvm::alignDown(reach, 16);
+  bases.emplace_back(distance, b.pin(b.advance(bases[0].second, distance), "r"));
+  return get(b, offset);
 }

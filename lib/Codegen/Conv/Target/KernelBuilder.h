@@ -36,9 +36,10 @@ public:
   Value advance(Value pointer, int64_t offset);
   Value advance(Value pointer, Value offset);
 
-  /// Loads what is aligned to its element, or to `alignment` bytes.
+  /// Accesses what is aligned to its element, or to `alignment` bytes.
   Expr load(Type type, Value pointer, int64_t offset = 0, int alignment = 0);
-  void store(Value value, Value pointer, int64_t offset = 0);
+  Expr loadVolatile(Type type, Value pointer, int64_t offset, int alignment = 0);
+  void store(Value value, Value pointer, int64_t offset = 0, int alignment = 0);
 
   /// Loads a lane from each of `offsets`; those without one are zero. No other
   /// byte is touched, unless `mayOverread` allows a vector's worth after them.
@@ -55,6 +56,14 @@ public:
   Value shufflePair(Value lhs, Value rhs, ArrayRef<int32_t> lanes);
 
   Expr slice(Value vector, int64_t first, int64_t count);
+
+  Expr extract(Value vector, int64_t lane);
+
+  Value poison(Type type);
+
+  /// Returns `value` as something that LLVM cannot see through, in a register
+  /// of the inline assembly `constraint`. It costs no instruction.
+  Value pin(Value value, StringRef constraint);
 
   /// Joins a power of two of vectors that have one type.
   Expr concat(ArrayRef<Value> vectors);
@@ -93,6 +102,21 @@ public:
   /// Computes the addresses of vector accesses early, which hides them on an
   /// in-order core.
   static void hoistAddresses(Operation *root);
+};
+
+/// Reaches offsets from one pointer through few base registers. LLVM would
+/// compute an address for each access that is out of reach.
+class NearAddresses {
+public:
+  /// A `reach` of 0 has no limit.
+  NearAddresses(Value pointer, int64_t reach)
+      : bases{{0, pointer}}, reach(reach) {}
+
+  Value get(KernelBuilder &b, int64_t offset);
+
+private:
+  SmallVector<std::pair<int64_t, Value>> bases;
+  int64_t reach;
 };
 
 } // namespace mlir::qopt::conv

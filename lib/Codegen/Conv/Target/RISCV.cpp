@@ -16,7 +16,7 @@ static constexpr int kTiesUp = 0, kAgnostic = 3;
 namespace {
 class RISCVTarget : public ConvTarget {
 public:
-  explicit RISCVTarget(kernel::TargetAttr target);
+  RISCVTarget(const Core &core, kernel::TargetAttr target);
 
   Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
                     Value activations, Value weights) const override;
@@ -39,41 +39,13 @@ private:
   Expr clip(KernelBuilder &b, Value words, Value shift) const;
 
   unsigned xlen, elen;
-  /// Whether the latency of a high product grows with its register group.
-  bool hasSlowHighProduct;
 };
 } // namespace
 
-RISCVTarget::RISCVTarget(kernel::TargetAttr target)
-    : xlen(llvm::Triple(target.getTriple()).getArchPointerBitWidth()),
-      elen(target.hasFeature("zve64x") ? 64 : 32),
-      hasSlowHighProduct(target.getCpu().starts_with("spacemit")) {
-  int64_t bytes = 4;
-  while (target.hasFeature(("zvl" + Twine(bytes * 16) + "b").str()))
-    bytes *= 2;
-  // LLVM keeps fixed-length vectors to 1024 bytes; a longer register is shared.
-  bytes = std::min<int64_t>(bytes, 128);
-  table.registers = 32;
-  table.registerBytes = bytes;
-  table.byteLanes = 2 * bytes;
-  table.forms = {RescaleForm::ScaledHigh, RescaleForm::RoundTwice};
-  // The datapath is taken to be half a register wide, as on most cores.
-  table.loadCycles = 2;
-  table.broadcastCycles = 1;
-  table.epilogueCycles = 6;
-  table.hasScalarOperands = table.hasBitMasks = true;
-  for (int64_t registers : {8, 4, 2}) {
-    int64_t lanes = registers * bytes / 4;
-    if (lanes < 4)
-      break;
-    double cycles = registers / 2.0 + 0.5;
-    table.offers.push_back({Method::Planar, lanes, cycles, 7, registers});
-    table.offers.push_back({Method::Partial, lanes, cycles, 7, registers});
-    table.offers.push_back({Method::Wide, lanes, 2 * cycles, 7, registers});
-    if (target.hasFeature("zve32f"))
-      table.offers.push_back({Method::Float, lanes, 3 * cycles, 7, registers});
-  }
-}
+RISCVTarget::RISCVTarget(const Core &core, kernel::TargetAttr target)
+    : ConvTarget(core),
+      xlen(llvm::Triple(target.getTriple()).getArchPointerBitWidth()),
+      elen(target.hasFeature("zve64x") ? 64 : 32) {}
 
 Expr RISCVTarget::call(KernelBuilder &b, StringRef name, Type element,
                        Value destination, Value lhs, Value rhs,
@@ -82,7 +54,7 @@ Expr RISCVTarget::call(KernelBuilder &b, StringRef name, Type element,
   int64_t lanes = getLanes(destination ? destination : lhs);
   auto getContainer = [&](Type type) {
     return VectorType::get(
-        std::max<int64_t>(lanes * 8 / table.registerBytes, 64 / elen), type,
+        std::max<int64_t>(lanes * 8 / core.registerBytes, 64 / elen), type,
         /*scalableDims=*/true);
   };
   auto contain = [&](Value operand) -> Value {
@@ -133,7 +105,7 @@ Value RISCVTarget::rescale(KernelBuilder &b,
   if (rescale.form == RescaleForm::ScaledHigh) {
     // In halves, the next multiplication hides the latency of the last.
     int64_t lanes = getLanes(sums);
-    bool splits = hasSlowHighProduct && lanes == table.byteLanes &&
+    bool splits = core.hasSlowHighProduct && lanes == core.byteLanes &&
                   !isa<VectorType>(rescale.multiplier.getType());
     return b
         .mapRegisters(splits ? lanes / 2 : lanes, sums,
@@ -207,6 +179,6 @@ void RISCVTarget::storeStrided(KernelBuilder &b, Value bytes, Value pointer,
       b, b.getStringAttr("llvm.experimental.vp.strided.store"), operands);
 }
 
-std::unique_ptr<ConvTarget> conv::createRISCVTarget(kernel::TargetAttr target) {
-  return std::make_unique<RISCVTarget>(target);
+std::unique_ptr<ConvTarget> conv::createRISCVTarget(const Core &core, kernel::TargetAttr target) {
+  return std::make_unique<RISCVTarget>(core, target);
 }

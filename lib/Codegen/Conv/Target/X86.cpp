@@ -11,7 +11,7 @@ using namespace mlir::qopt::conv;
 namespace {
 class X86Target : public ConvTarget {
 public:
-  explicit X86Target(kernel::TargetAttr target);
+  using ConvTarget::ConvTarget;
 
   Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
                     Value activations, Value weights) const override;
@@ -21,42 +21,8 @@ public:
                  const AffineAdd &affine, LoadNumber load) const override;
   Value narrow(KernelBuilder &b, Value codes, Value zeroPoint,
                bool isUnsigned) const override;
-
-private:
-  bool hasVNNI;
 };
 } // namespace
-
-X86Target::X86Target(kernel::TargetAttr target) {
-  bool isWide = target.hasFeature("avx512bw") && target.hasFeature("avx512vl");
-  hasVNNI = target.hasFeature(isWide ? "avx512vnni" : "avxvnni");
-
-  table.registers = isWide ? 32 : 16;
-  table.registerBytes = table.byteLanes = isWide ? 64 : 32;
-  table.forms = {RescaleForm::FloatBits, RescaleForm::MirroredFloatBits,
-                 RescaleForm::RoundTwice};
-  table.loadCycles = isWide ? 1 : 0.5;
-  table.broadcastCycles = 0.5;
-  // A longer epilogue fails to overlap the products of the next tile.
-  table.mostAccumulators = 16;
-  table.loadInterference = 0.15;
-  table.epilogueCycles = 2.5;
-  table.hasUnsignedDot = true;
-  table.emulatesDot = !hasVNNI;
-
-  for (int64_t lanes = 8; lanes <= table.registerBytes / 4; lanes *= 2) {
-    // Half a register costs at least half as much, and on many cores as much.
-    double cycles = lanes == 16 ? 1 : 0.6;
-    table.offers.push_back({Method::Dot, lanes, hasVNNI ? cycles : 2.5 * cycles,
-                            hasVNNI ? 4. : 2.});
-    table.offers.push_back({Method::Pair, lanes, cycles, 4});
-    table.offers.push_back({Method::Wide, lanes, 2 * cycles, 2});
-    table.offers.push_back({Method::Float, lanes, cycles, 4});
-  }
-  // The products that stand in for a dot product need registers of their own.
-  if (!hasVNNI)
-    table.registers -= 4;
-}
 
 /// Calls an instruction that AVX2 and AVX-512 both have.
 static Expr callAVX(KernelBuilder &b, StringRef name, Type element, Value lhs,
@@ -77,7 +43,7 @@ Value X86Target::multiplyAdd(KernelBuilder &b, Method method, Value sums,
     return ConvTarget::multiplyAdd(b, method, sums, activations, weights);
   if (method == Method::Pair)
     weights = b.expr(weights).toInt(16);
-  if (hasVNNI)
+  if (!core.emulatesDot)
     return b.intrinsic(Twine("x86.avx512.") +
                            (method == Method::Dot ? "vpdpbusd." : "vpdpwssd.") +
                            Twine(getLanes(sums) * 32),
@@ -108,11 +74,7 @@ static Value roundTwice(KernelBuilder &b, Value sums, Value multipliers,
   Expr high = b.expr(b.shufflePair(
       b.reinterpret(even.apply<arith::ShRUIOp>(even.like(31)), b.getI32Type()),
       b.reinterpret(odd << 1, b.getI32Type()), blend));
-  if (isTwoSided)
-    high = high + (high >> 31);
-  // The last bit is rounded off apart, so that nothing can overflow.
-  high = high >> (b.expr(shifts) ^ -1);
-  return high - (high >> 1);
+  return ConvTarget::shiftRounding(high, b.expr(shifts), isTwoSided);
 }
 
 Value X86Target::rescale(KernelBuilder &b,
@@ -213,6 +175,6 @@ Value X86Target::addCodes(KernelBuilder &b, Value lhs, Value rhs,
   return callAVX(b, "packsswb", b.getI8Type(), halves[0], halves[1]);
 }
 
-std::unique_ptr<ConvTarget> conv::createX86Target(kernel::TargetAttr target) {
-  return std::make_unique<X86Target>(target);
+std::unique_ptr<ConvTarget> conv::createX86Target(const Core &core) {
+  return std::make_unique<X86Target>(core);
 }

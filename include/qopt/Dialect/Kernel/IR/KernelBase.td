@@ -25,14 +25,16 @@ def Kernel_TargetAttr : AttrDef<Kernel_Dialect, "Target"> {
   let description = [{
     Stands on a module under the name `kernel.target`. `features` is LLVM's
     comma-separated list, with everything that `cpu` implies spelled out.
+    `abi` follows if the others do not imply it.
 
     ```mlir
     #kernel.target<"aarch64-linux-gnu", "neoverse-n1", "+neon,+dotprod">
     ```
   }];
   let parameters = (ins StringRefParameter<>:$triple, StringRefParameter<>:$cpu,
-                        StringRefParameter<>:$features);
-  let assemblyFormat = "`<` $triple `,` $cpu `,` $features `>`";
+                        StringRefParameter<>:$features,
+                        OptionalParameter<"::mlir::StringAttr">:$abi);
+  let assemblyFormat = "`<` $triple `,` $cpu `,` $features (`,` $abi^)? `>`";
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kAttrName = "kernel.target";
 
@@ -52,7 +54,8 @@ def Kernel_Method : I32Enum<"Method", "how a layer multiplies and adds", [
     I32EnumCase<"Wide", 4, "wide">,
     I32EnumCase<"Float", 5, "float">,
     I32EnumCase<"Planar", 6, "planar">,
-    I32EnumCase<"Sum", 7, "sum">]> {
+    I32EnumCase<"Sum", 7, "sum">,
+    I32EnumCase<"Inner", 8, "inner">]> {
   let cppNamespace = Kernel_Dialect.cppNamespace;
 }
 
@@ -72,9 +75,11 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
     | `float`   | channels   | a float product                              |
     | `planar`  | pixels     | an 8-bit product, into a proved 16-bit sum   |
     | `sum`     | both       | an addition, for a window of ones            |
+    | `inner`   | depth      | a product; all lanes add to one scalar sum   |
 
     A tile is `vectors` accumulators of `lanes` lanes for each of `rows` by
     `columns` pixels; under `planar`, it is `lanes` pixels of `vectors` channels.
+    Under `inner`, `lanes` scalar sums are rescaled together.
 
     `block` is the layout of the result: `[C / block][H][W][block]`, so that 1
     is planar. 0 is channels-last.

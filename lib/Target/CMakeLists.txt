@@ -1,0 +1,1 @@
+add_qopt_library(QOptTarget Core.cpp LINK_LIBS QOptKernelDialect)
