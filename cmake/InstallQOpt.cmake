@@ -22,4 +22,5 @@ install(FILES
   ${PROJECT_BINARY_DIR}/QOptConfig.cmake
   ${PROJECT_BINARY_DIR}/QOptConfigVersion.cmake
   ${CMAKE_CURRENT_LIST_DIR}/QOptAddModel.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/QOptCompilerTarget.cmake
   DESTINATION ${destination})

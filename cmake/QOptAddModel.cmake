@@ -1,9 +1,11 @@
+include(${CMAKE_CURRENT_LIST_DIR}/QOptCompilerTarget.cmake)
+
 # qopt_add_model(<library> MODEL <file> [NAME <prefix>] [CALIB <samples>]
 #                [TARGET <triple>] [CPU <name>] [OPTIONS <flag>...])
 #
 # Compiles a model into a static library. Whatever links the library can include
-# <prefix>.h. The prefix is by default the library's name, and the triple of a
-# cross build that of its compiler.
+# <prefix>.h. The prefix is by default the library's name. Without TARGET, the
+# code is for what the compiler targets; CPU then changes only the core.
 function(qopt_add_model library)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME;CALIB;TARGET;CPU" "OPTIONS")
   if(NOT ARG_MODEL OR ARG_UNPARSED_ARGUMENTS)
@@ -18,13 +20,17 @@ function(qopt_add_model library)
   if(CMAKE_C_COMPILER_LOADED)
     set(language C)
   endif()
-  if(NOT ARG_TARGET AND CMAKE_CROSSCOMPILING)
-    execute_process(
-      COMMAND ${CMAKE_${language}_COMPILER} -dumpmachine
-      OUTPUT_VARIABLE ARG_TARGET OUTPUT_STRIP_TRAILING_WHITESPACE
-      COMMAND_ERROR_IS_FATAL ANY)
-    if(CMAKE_${language}_COMPILER_TARGET)
-      set(ARG_TARGET ${CMAKE_${language}_COMPILER_TARGET})
+  if(NOT ARG_TARGET)
+    _qopt_ask_compiler(${language} ARG_TARGET cpu features abi)
+    # What the caller gives comes later, and so wins.
+    if(abi)
+      list(PREPEND ARG_OPTIONS --abi=${abi})
+    endif()
+    if(NOT ARG_CPU AND NOT ARG_OPTIONS MATCHES "--cpu")
+      set(ARG_CPU ${cpu})
+      if(features)
+        list(PREPEND ARG_OPTIONS --features=${features})
+      endif()
     endif()
   endif()
 

@@ -15,6 +15,7 @@ add_qopt_library(QOptCodegen
   Emit/Schedule.cpp
 
   Lower/ConvertToLLVM.cpp
+  Lower/CoreCheck.cpp
   Lower/EntryPoints.cpp
   Lower/ExpandCodes.cpp
   Lower/ExpandLookups.cpp
@@ -23,9 +24,11 @@ add_qopt_library(QOptCodegen
   Lower/LowerBuffers.cpp
 
   Output/Backend.cpp
+  Output/Footprint.cpp
   Output/Header.cpp
   Output/Interface.cpp
   Output/Link.cpp
+  Output/Platform.cpp
   Output/SelfTest.cpp
 
   Plan/ArenaLayout.cpp
@@ -55,5 +58,6 @@ add_qopt_library(QOptCodegen
   QOptToKernel
   lldCommon
   lldELF
+  lldMachO
   Threads::Threads)
 target_include_directories(QOptCodegen PRIVATE . Conv)

@@ -49,6 +49,50 @@ OwningOpRef<ModuleOp> qopt::fixShapes(ModuleOp module,
   return copy;
 }
 
+static int64_t getSize(ModuleOp module, StringRef name) {
+  return module->getAttrOfType<IntegerAttr>(name).getInt();
+}
+
+/// Returns a copy of `module` in the LLVM dialect.
+static OwningOpRef<ModuleOp> lower(ModuleOp module,
+                                   const CompileOptions &options) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  if (failed(runPasses(*copy, [&](OpPassManager &pm) {
+        buildCodegenPipeline(pm, options);
+      })))
+    return nullptr;
+  return copy;
+}
+
+/// Lowers `module` by the first plan that fits, from the fastest on. The
+/// planner of convolutions sees only its own buffers, so its budget is found by
+/// trial.
+static OwningOpRef<ModuleOp> lowerWithin(ModuleOp module, int64_t limit,
+                                         CompileOptions options) {
+  options.optimize = options.optimize.value_or(Optimize::Speed);
+  int64_t least = INT64_MAX, budget = limit, cut = 0;
+  while (true) {
+    options.maxArena = std::max<int64_t>(budget, 0);
+    OwningOpRef<ModuleOp> lowered = lower(module, options);
+    if (!lowered)
+      return nullptr;
+    int64_t bytes = getSize(*lowered, kArenaBytesAttrName);
+    if (bytes <= limit)
+      return lowered;
+    least = std::min(least, bytes);
+    if (std::exchange(options.optimize, Optimize::Memory) == Optimize::Speed)
+      continue;
+    if (budget <= 0)
+      break;
+    cut = std::max({bytes - limit, limit / 32, 2 * cut});
+    budget -= cut;
+  }
+  emitError(UnknownLoc::get(module.getContext()))
+      << "no plan fits an arena of " << limit << " bytes; the smallest needs "
+      << least;
+  return nullptr;
+}
+
 FailureOr<CompiledModel> qopt::compile(ModuleOp module,
                                        const CompileOptions &options,
                                        CodeFormat format) {
@@ -60,6 +104,11 @@ FailureOr<CompiledModel> qopt::compile(ModuleOp module,
     return fail("the name '" + options.name + "' is not a C identifier");
   llvm::Expected<kernel::TargetAttr> target =
       resolveTarget(context, options.target);
+  if (target && format == CodeFormat::Assembly) {
+    TargetOptions older = options.target;
+    older.features += getFeaturesToAvoid(*target);
+    target = resolveTarget(context, older);
+  }
   if (!target)
     return fail(toString(target.takeError()));
   loadCodegenDialects(context);
@@ -68,21 +117,24 @@ FailureOr<CompiledModel> qopt::compile(ModuleOp module,
   if (!lowered)
     return failure();
   FailureOr<std::vector<Signature>> signatures = describeSignatures(*lowered);
+  if (failed(signatures))
+    return failure();
   (*lowered)->setAttr(kernel::TargetAttr::kAttrName, *target);
-  if (failed(signatures) || failed(runPasses(*lowered, [&](OpPassManager &pm) {
-        CompileOptions own = options; if (!own.optimize && Core::get(*target).isMicrocontroller) own.optimize = Optimize::Memory; buildCodegenPipeline(pm, own);
-      })))
+  bool isMicrocontroller = Core::get(*target).isMicrocontroller;
+  CompileOptions chosen = options;
+  if (!options.optimize && isMicrocontroller)
+    chosen.optimize = Optimize::Memory;
+  lowered = options.maxArena ? lowerWithin(*lowered, *options.maxArena, options)
+                             : lower(*lowered, chosen);
+  if (!lowered)
     return failure();
 
   CompiledModel model;
   model.target = *target;
   model.interface.prefix = options.name;
   model.interface.signatures = std::move(*signatures);
-  auto getSize = [&](StringRef name) {
-    return (*lowered)->getAttrOfType<IntegerAttr>(name).getInt();
-  };
-  model.interface.arenaBytes = getSize(kArenaBytesAttrName);
-  model.interface.stateBytes = getSize(kStateBytesAttrName);
+  model.interface.arenaBytes = getSize(*lowered, kArenaBytesAttrName);
+  model.interface.stateBytes = getSize(*lowered, kStateBytesAttrName);
   if (auto layers = (*lowered)->getAttrOfType<ArrayAttr>(kLayersAttrName))
     for (auto layer : layers.getAsRange<ArrayAttr>()) {
       auto names = layer.getAsValueRange<StringAttr>();
@@ -98,7 +150,11 @@ FailureOr<CompiledModel> qopt::compile(ModuleOp module,
   if (!llvmModule)
     return failure();
   lowered = nullptr;
-  llvm::Expected<std::string> code = emitCode(*llvmModule, *target, format);
+  if (isMicrocontroller && format == CodeFormat::Object)
+    model.footprint.emplace();
+  llvm::Expected<std::string> code =
+      emitCode(*llvmModule, *target, format,
+               model.footprint ? &*model.footprint : nullptr);
   if (!code)
     return fail(toString(code.takeError()));
   model.code = std::move(*code);

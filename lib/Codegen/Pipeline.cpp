@@ -27,7 +27,8 @@ void qopt::buildCodegenPipeline(OpPassManager &pm,
   if (!options.reference) {
     pm.addPass(createMergeTablesPass());
     pm.addPass(conv::createPlanPass({saveMemory}));
-    pm.addPass(conv::createTilePass({saveMemory, options.maxArena.value_or(0)}));
+    pm.addPass(
+        conv::createTilePass({saveMemory, options.maxArena.value_or(0)}));
   }
   pm.addPass(kernel::createDecomposePass());
   if (!options.reference) {

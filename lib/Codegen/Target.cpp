@@ -9,6 +9,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/ARMTargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/RISCVISAInfo.h"
 
@@ -41,6 +42,10 @@ static bool isHost(const Triple &triple) {
   return triple.getArch() == host.getArch() && triple.getOS() == host.getOS();
 }
 
+static bool isCortexM(StringRef architecture) {
+  return llvm::ARM::parseArchProfile(architecture) == llvm::ARM::ProfileKind::M;
+}
+
 /// Returns the CPU and the features that a bare triple stands for.
 static std::pair<StringRef, StringRef> getBaseline(const Triple &triple) {
   switch (triple.getArch()) {
@@ -53,8 +58,53 @@ static std::pair<StringRef, StringRef> getBaseline(const Triple &triple) {
   case Triple::riscv32:
     return {"generic-rv32", "+m,+a,+c"};
   default:
-    return {"", ""};
+    return {isCortexM(triple.getArchName())
+                ? llvm::ARM::getARMCPUForArch(triple)
+                : "",
+            ""};
   }
+}
+
+/// Returns the changes that the platform's C compiler makes to a CPU.
+static StringRef getPlatformFeatures(const llvm::MCSubtargetInfo &info) {
+  const Triple &triple = info.getTargetTriple();
+  // These RISC-V tunings put a rounding-mode write and a slow load into the
+  // inner loops.
+  if (triple.isRISCV())
+    return "-optimized-zero-stride-load,-vxrm-pipeline-flush";
+  if (triple.isAArch64() &&
+      (triple.isAndroid() || triple.isOHOSFamily() || triple.isOSFuchsia()))
+    return "+fix-cortex-a53-835769";
+  // LLVM cannot select its vector instructions from portable code.
+  if (triple.isVE())
+    return "-vpu";
+  if ((triple.isARM() || triple.isThumb()) && !info.checkFeatures("+v7"))
+    return "+strict-align";
+  return "";
+}
+
+/// Gives a 32-bit Arm triple the architecture of a Cortex-M `cpu`, as GCC's
+/// `arm-none-eabi` leaves that open, and the environment of `abi`.
+static llvm::Error completeArmTriple(Triple &triple, StringRef cpu,
+                                     StringRef abi) {
+  if (llvm::ARM::ArchKind arch = llvm::ARM::parseCPUArch(cpu);
+      isCortexM(llvm::ARM::getArchName(arch)))
+    triple.setArchName(((triple.isLittleEndian() ? "thumb" : "thumbeb") +
+                        llvm::ARM::getSubArch(arch))
+                           .str());
+  if (abi.empty())
+    return llvm::Error::success();
+  if (!llvm::is_contained({"soft", "softfp", "hard"}, abi))
+    return createStringError("unknown ABI '" + abi +
+                             "' for Arm, which has soft, softfp and hard");
+  StringRef environment = triple.getEnvironmentName();
+  environment.consume_back("hf");
+  if (environment.ends_with("eabi"))
+    triple.setEnvironmentName(environment.str() + (abi == "hard" ? "hf" : ""));
+  else if (triple.isHardFloatABI() != (abi == "hard"))
+    return createStringError("the ABI '" + abi + "' needs an EABI target, " +
+                             "such as arm-none-eabi");
+  return llvm::Error::success();
 }
 
 static bool isFeature(const llvm::MCSubtargetInfo &info, StringRef name) {
@@ -106,6 +156,23 @@ parseExtensions(TargetAttr target) {
       getTriple(target).getArchPointerBitWidth(), extensions);
 }
 
+static llvm::Error checkRISCVABI(TargetAttr target, StringRef abi) {
+  StringRef base = getTriple(target).isRISCV64() ? "lp64" : "ilp32";
+  StringRef suffix = abi;
+  if (!suffix.consume_front(base) ||
+      !llvm::is_contained({"", "e", "f", "d"}, suffix))
+    return createStringError("unknown ABI '" + abi + "' for " +
+                             getTriple(target).getArchName() + ", which has " +
+                             base + ", and that with e, f or d appended");
+  if ((suffix == "f" || suffix == "d") && !target.hasFeature(suffix))
+    return createStringError("the ABI '" + abi + "' needs the feature '" +
+                             suffix + "'");
+  if (suffix == "e" ? target.hasFeature("d") : target.hasFeature("e"))
+    return createStringError("the ABI '" + abi + "' cannot have the feature '" +
+                             (suffix == "e" ? "d" : "e") + "'");
+  return llvm::Error::success();
+}
+
 /// Refuses the combinations that LLVM's backends report as fatal errors.
 static llvm::Error checkConsistency(TargetAttr target) {
   Triple triple = getTriple(target);
@@ -127,20 +194,34 @@ static llvm::Error checkConsistency(TargetAttr target) {
     if (target.hasFeature(feature))
       return createStringError(subject + " cannot use the feature '" + feature +
                                "'");
-  return triple.isRISCV() ? parseExtensions(target).takeError()
-                          : llvm::Error::success();
+  if (!triple.isRISCV())
+    return llvm::Error::success();
+  if (llvm::Error error = parseExtensions(target).takeError())
+    return error;
+  return target.getAbi() ? checkRISCVABI(target, target.getAbi())
+                         : llvm::Error::success();
 }
 
 llvm::Expected<TargetAttr> qopt::resolveTarget(MLIRContext *context,
                                                const TargetOptions &options) {
   Triple triple(Triple::normalize(
       options.triple.empty() ? llvm::sys::getProcessTriple() : options.triple));
+  bool isArm = triple.isARM() || triple.isThumb();
+  if (isArm) {
+    if (llvm::Error error = completeArmTriple(triple, options.cpu, options.abi))
+      return error;
+  } else if (!options.abi.empty() && !triple.isRISCV()) {
+    return createStringError("only 32-bit Arm and RISC-V have a choice of ABI");
+  }
   const llvm::Target *backend = findBackend(triple);
   if (!backend)
     return createStringError("unknown target '" + options.triple + "'");
   if (triple.isGPU() || triple.isBPF() || triple.getArchPointerBitWidth() < 32)
     return createStringError("target '" + options.triple +
                              "' is not a 32-bit or 64-bit CPU");
+  if (!backend->hasMCAsmBackend())
+    return createStringError("LLVM cannot write objects for '" +
+                             options.triple + "'");
 
   bool native = options.cpu == "native" ||
                 (options.cpu.empty() && options.triple.empty());
@@ -160,12 +241,10 @@ llvm::Expected<TargetAttr> qopt::resolveTarget(MLIRContext *context,
                              triple.getArchName());
   info.reset(backend->createMCSubtargetInfo(triple, cpu, ""));
   llvm::FeatureBitset implied = info->getFeatureBits();
-  // These RISC-V tunings put a rounding-mode write and a slow load into the
-  // inner loops.
-  StringRef tuning = triple.isRISCV()
-                         ? "-optimized-zero-stride-load,-vxrm-pipeline-flush"
-                         : "";
-  for (StringRef list : {baseFeatures, tuning, StringRef(options.features)})
+  // Taking the float registers away takes all that uses them.
+  StringRef abiFeatures = options.abi == "soft" ? "-fpregs,+soft-float" : "";
+  for (StringRef list : {baseFeatures, getPlatformFeatures(*info),
+                         StringRef(options.features), abiFeatures})
     if (llvm::Error error = applyFeatures(*info, list))
       return error;
 
@@ -177,8 +256,10 @@ llvm::Expected<TargetAttr> qopt::resolveTarget(MLIRContext *context,
       flags.push_back(std::string("-") + feature.Key);
 
   context->loadDialect<kernel::KernelDialect>();
-  auto target =
-      TargetAttr::get(context, triple.str(), cpu, llvm::join(flags, ","), StringAttr());
+  auto target = TargetAttr::get(
+      context, triple.str(), cpu, llvm::join(flags, ","),
+      isArm || options.abi.empty() ? StringAttr()
+                                   : StringAttr::get(context, options.abi));
   if (llvm::Error error = checkConsistency(target))
     return error;
   return target;
@@ -192,11 +273,33 @@ qopt::createTargetMachine(TargetAttr target) {
   llvm::TargetOptions options;
   if (triple.isRISCV())
     options.MCOptions.ABIName =
-        llvm::cantFail(parseExtensions(target))->computeDefaultABI();
+        target.getAbi()
+            ? target.getAbi().getValue()
+            : llvm::cantFail(parseExtensions(target))->computeDefaultABI();
+  // The memory functions keep their C names.
+  options.EABIVersion = llvm::EABI::GNU;
+  // LLVM's Xtensa code has no position-independent form.
+  llvm::Reloc::Model relocation = triple.getArch() == Triple::xtensa
+                                      ? llvm::Reloc::Static
+                                      : llvm::Reloc::PIC_;
   return std::unique_ptr<llvm::TargetMachine>(
-      findBackend(triple)->createTargetMachine(triple, target.getCpu(),
-                                               target.getFeatures(), options,
-                                               llvm::Reloc::PIC_));
+      findBackend(triple)->createTargetMachine(
+          triple, target.getCpu(), target.getFeatures(), options, relocation));
+}
+
+std::string qopt::getFeaturesToAvoid(TargetAttr target) {
+  constexpr StringLiteral kKnown[] = {
+      "i",   "e",     "m",        "a",     "f",     "d",      "c",
+      "v",   "zicsr", "zifencei", "zmmul", "zaamo", "zalrsc", "zca",
+      "zcd", "zcf",   "zba",      "zbb",   "zbs"};
+  std::string list;
+  if (getTriple(target).isRISCV())
+    for (StringRef name : llvm::split(target.getFeatures(), ','))
+      if (name.consume_front("+") && !llvm::is_contained(kKnown, name) &&
+          !name.starts_with("zve") && !name.starts_with("zvl") &&
+          llvm::RISCVISAInfo::isSupportedExtensionFeature(name))
+        list += (",-" + name).str();
+  return list;
 }
 
 bool qopt::isHostArchitecture(TargetAttr target) {
@@ -224,7 +327,7 @@ struct SetTargetPass : qopt::impl::SetTargetPassBase<SetTargetPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    auto target = resolveTarget(&getContext(), {triple, cpu, features});
+    auto target = resolveTarget(&getContext(), {triple, cpu, features, abi});
     if (!target) {
       emitError(UnknownLoc::get(&getContext()), toString(target.takeError()));
       return signalPassFailure();

@@ -7,6 +7,7 @@ add_qopt_library(QOptDriver
   Inspect.cpp
   NamedOptions.cpp
   OptionReader.cpp
+  Project.cpp
   Quantize.cpp
   QuantizePass.cpp
   Run.cpp

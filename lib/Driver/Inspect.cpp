@@ -24,8 +24,10 @@ FailureOr<Inspection> qopt::inspectModel(ModuleOp model,
                                          const CompileOptions &options) {
   MLIRContext *context = model.getContext();
   FailureOr<std::vector<Signature>> signatures = describeSignatures(model);
-  if (failed(signatures) ||
-      failed(report(context, resolveTarget(context, options.target))))
+  if (failed(signatures))
+    return failure();
+  auto target = report(context, resolveTarget(context, options.target));
+  if (failed(target))
     return failure();
   Inspection result;
   result.signatures = std::move(*signatures);
@@ -55,10 +57,21 @@ FailureOr<Inspection> qopt::inspectModel(ModuleOp model,
   });
   if (!fixed)
     return result;
-  FailureOr<CompiledModel> compiled = compile(model, options, CodeFormat::None);
+  FailureOr<CompiledModel> compiled =
+      compile(model, options,
+              Core::get(*target).isMicrocontroller ? CodeFormat::Object
+                                                   : CodeFormat::None);
   if (succeeded(compiled)) {
     result.arenaBytes = compiled->interface.arenaBytes;
     result.stateBytes = compiled->interface.stateBytes;
+    result.footprint = compiled->footprint;
+    for (const Signature &signature : compiled->interface.signatures) {
+      int64_t bytes = 0;
+      for (const TensorSpec &tensor :
+           llvm::concat<const TensorSpec>(signature.inputs, signature.outputs))
+        bytes += countElements(tensor.shape) * getByteWidth(tensor.type);
+      result.tensorBytes = std::max(result.tensorBytes, bytes);
+    }
   }
   return result;
 }

@@ -49,9 +49,10 @@ static CompileOptions readCompileOptions(OptionReader &reader) {
   reader.read(
       {"features", "list", "Features to add or remove, such as +i8mm,-sve"},
       features);
-  reader.read({"abi", "name",
-               "Float ABI, as the C compiler names it: hard, softfp, lp64, ..."},
-              options.target.abi);
+  reader.read(
+      {"abi", "name",
+       "Float ABI, as the C compiler names it: hard, softfp, lp64, ..."},
+      options.target.abi);
   reader.startGroup(kModelGroup);
   reader.read(kInputShape, options.inputShapes);
   reader.read(kFeedback, options.feedback);

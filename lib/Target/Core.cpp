@@ -41,7 +41,7 @@ static void describeScalar(Core &core, int64_t depth, int64_t sums) {
   core.mostAccumulators = sums;
   core.epilogueCycles = 8;
   core.forms = {RescaleForm::WrappedHigh, RescaleForm::RoundTwice};
-  core.macs = {{Method::Inner, 1, (depth + 1) / 2 * 1.0, 1, 1, depth, 16},
+  core.macs = {{Method::Inner, 1, std::max(depth / 2.0, 1.0), 1, 1, depth, 16},
                {Method::Wide, 1, 4, 3},
                {Method::Float, 4, 4, 4, 4}};
   core.copyBytes = 32;

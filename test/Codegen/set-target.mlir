@@ -28,4 +28,18 @@
 // RUN: not qopt-opt %s --kernel-set-target="triple=riscv64 features=+zfinx" 2>&1 | FileCheck %s --check-prefix=CLASH
 // CLASH: 'f' and 'zfinx' extensions are incompatible
 
+// RUN: qopt-opt %s --kernel-set-target="triple=riscv64 abi=lp64" | FileCheck %s --check-prefix=LP64
+// LP64: +d,{{.*}}", "lp64">
+// RUN: qopt-opt %s --kernel-set-target="triple=arm-none-eabi cpu=cortex-m4 abi=hard" | FileCheck %s --check-prefix=HARD
+// RUN: qopt-opt %s --kernel-set-target=triple=thumbv7em-none-eabihf | FileCheck %s --check-prefix=HARD
+// HARD: #kernel.target<"thumbv7em-unknown-none-eabihf", "cortex-m4"
+
+// RUN: not qopt-opt %s --kernel-set-target="triple=riscv32 abi=ilp32d" 2>&1 | FileCheck %s --check-prefix=NO-FLOATS
+// NO-FLOATS: the ABI 'ilp32d' needs the feature 'd'
+// RUN: not qopt-opt %s --kernel-set-target="triple=riscv32 abi=lp64" 2>&1 | FileCheck %s --check-prefix=ABI
+// RUN: not qopt-opt %s --kernel-set-target="triple=arm-none-eabi abi=lp64" 2>&1 | FileCheck %s --check-prefix=ABI
+// ABI: unknown ABI 'lp64' for
+// RUN: not qopt-opt %s --kernel-set-target="triple=aarch64 abi=hard" 2>&1 | FileCheck %s --check-prefix=ONE-ABI
+// ONE-ABI: only 32-bit Arm and RISC-V have a choice of ABI
+
 module {}

@@ -24,7 +24,7 @@ WEIGHTS = {"CONV_2D": 60, "DEPTHWISE_CONV_2D": 45, "ADD": 30, "FULLY_CONNECTED":
            "LOGISTIC": 4, "CONCATENATION": 5, "TRANSPOSE_CONV": 3, "SWISH": 5}  # fmt: skip
 GRAPHS_PER_MODEL = 10
 
-MEMORY = "--optimize=memory"
+MEMORY, SPEED = "--optimize=memory", "--optimize=speed"
 # The configurations of each instruction set, which take turns: a target of `tools`, and flags.
 CONFIGURATIONS = {
     "host": [
@@ -39,6 +39,10 @@ CONFIGURATIONS = {
         ["x60"], ["x280"], *(["rvv", f"--vlen={bits}"] for bits in (128, 256, 512, 1024)),
         ["x60", MEMORY], ["x280", MEMORY], ["rvv", MEMORY, "--vlen=128"], ["rvv", MEMORY],
         ["rvv", "--features=-v"],
+    ],
+    "cortex-m": [
+        ["m55"], ["m4"], ["m55", SPEED], ["m4", "--cpu=cortex-m7", SPEED], ["m0"],
+        ["m55", "--cpu=cortex-m85", "--max-arena=4000000", MEMORY],
     ],
 }  # fmt: skip
 if "avx2" in tools.TARGETS:

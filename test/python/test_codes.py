@@ -6,7 +6,7 @@ from kernel_program import Program
 
 import tools
 
-TARGETS = ["host", "avx2", "a53", "n1", "rvv", "x280"]
+TARGETS = ["host", "avx2", "a53", "n1", "rvv", "x280", "m55"]
 
 
 def scale(real):

@@ -143,7 +143,7 @@ def test_run_refuses_instructions_that_the_host_lacks(small, tmp_path):
         (["--target=z80-none"], "unknown target 'z80-none'"),
         (["--optimize=size"], "'size' is not a value of the option 'optimize=<speed|memory>'"),
         (["--name=1st"], "'1st' is not a C identifier"),
-        (["-o", "net.exe"], "must end in .o, .a, .so, .s or .ll"),
+        (["-o", "net.exe"], "must end in .o, .obj, .a, .so, .dylib, .s or .ll"),
         (["-o", "missing/net.o"], "missing/net.o"),
     ],
 )

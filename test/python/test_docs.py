@@ -41,7 +41,13 @@ def test_from_the_readme_to_a_board(options):
         np.savez(folder / name, np.load(example / "calibration.npz")["image"][:20])
     np.save(folder / "labels.npy", np.zeros(20, int))
     blocks = get_blocks("../README.md", "sh")[1:]
-    for page in ("quantizing.md", "runtimes.md", "accuracy.md", "deploying.md"):
+    for page in (
+        "quantizing.md",
+        "runtimes.md",
+        "accuracy.md",
+        "deploying.md",
+        "microcontrollers.md",
+    ):
         blocks += get_blocks(page, "sh")
     output = tools.run("bash", "-euo", "pipefail", "-c", "".join(blocks), **options).stdout
     assert "output 0: ok" in output

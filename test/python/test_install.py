@@ -1,10 +1,13 @@
 """Other projects, built against an installed qopt that has been moved."""
 
+# ruff: noqa: F811
 import os
+import re
 import shutil
 import sys
 
 import pytest
+from test_commands import int8  # noqa: F401
 
 import tools
 
@@ -39,6 +42,48 @@ def test_cross_build(prefix, tmp_path):
         "-DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu", "-DCMAKE_C_FLAGS=-static",
         "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64",
     )  # fmt: skip
+
+
+@pytest.mark.parametrize(("toolchain", "instruction"), [("gcc", "smlad"), ("clang", "vmlava")])
+def test_cortex_m_example(prefix, int8, toolchain, instruction, tmp_path):
+    source = tools.ROOT / "examples" / "cortex-m"
+    tools.run("cmake", source, "-B", tmp_path, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}",
+              "--toolchain", source / f"{toolchain}.cmake", f"-DMODEL={int8}")  # fmt: skip
+    tools.run("cmake", "--build", tmp_path)
+    assert "output 0: ok" in tools.run("ctest", "--test-dir", tmp_path, "-V").stdout
+    assert instruction in tools.run("llvm-objdump-22", "-d", tmp_path / "net.model/net.o").stdout
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "has", "lacks"),
+    [
+        ("clang-22", "--target=riscv64-linux-gnu -march=rv64gc", ["+d", "lp64d"], ["+v"]),
+        ("clang-22", "--target=riscv64-linux-gnu -march=rv64gcv -mabi=lp64", ["+v", "lp64"], []),
+        ("clang-22", "--target=riscv32-none-elf -march=rv32imc", ["+m", "ilp32"], ["+a"]),
+        ("clang-22", "--target=aarch64-linux-gnu -march=armv8.2-a+dotprod", ["+dotprod"], []),
+        ("clang-22", "--target=x86_64-linux-gnu -march=x86-64-v2", ["+sse4.2"], ["+avx"]),
+        ("arm-none-eabi-gcc", "-mcpu=cortex-m0plus", ["cortex-m0plus"], ["+dsp"]),
+        ("arm-none-eabi-gcc", "-mcpu=cortex-m33+nodsp", ["+soft-float"], ["+dsp"]),
+        ("arm-none-eabi-gcc", "-march=armv7e-m+fp -mfloat-abi=hard", ["+dsp", "eabihf"], []),
+        ("arm-none-eabi-gcc", "-mcpu=cortex-m7 -mfpu=fpv5-sp-d16 -mfloat-abi=softfp",
+         ["+vfp2sp"], ["+fp64", "eabihf"]),
+    ],
+)  # fmt: skip
+def test_a_model_is_for_what_the_compiler_targets(
+    prefix, int8, compiler, flags, has, lacks, tmp_path
+):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(Cross C)
+        find_package(QOpt REQUIRED)
+        qopt_add_model(net MODEL "{int8}")""")
+    tools.run("cmake", ".", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_SYSTEM_NAME=Generic",
+              "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY", f"-DCMAKE_C_COMPILER={compiler}",
+              f"-DCMAKE_C_FLAGS={flags}", cwd=tmp_path)  # fmt: skip
+    command = tools.run("ninja", "-t", "commands", "net", cwd=tmp_path).stdout.splitlines()[0]
+    tools.run("sh", "-c", command.replace("/net.o", "/net.ll"))
+    text = (tmp_path / "net.model" / "net.ll").read_text()
+    assert [word for word in has + lacks if re.search(re.escape(word) + '[,"]', text)] == has
 
 
 def test_another_dialect(prefix, tmp_path):

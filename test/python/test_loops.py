@@ -107,7 +107,7 @@ def program():
     return p
 
 
-@pytest.mark.parametrize("target", ["reference", "host", "avx2", "a53", "rvv", "x280"])
+@pytest.mark.parametrize("target", ["reference", "host", "avx2", "a53", "rvv", "x280", "m55"])
 def test_loops_are_exact_and_stay_inside_their_operands(program, target, tmp_path):
     program.check_guarded(tmp_path, target)
 

@@ -27,9 +27,17 @@ TARGETS = {
     "rvv": ["--target=riscv64-linux-gnu"],
     "x60": ["--target=riscv64-linux-gnu", "--cpu=spacemit-x60", "--features=-zicond"],
     "x280": ["--target=riscv64-linux-gnu", "--cpu=sifive-x280"],
+    "m0": ["--target=arm-none-eabi", "--cpu=cortex-m0plus"],
+    "m4": ["--target=arm-none-eabi", "--cpu=cortex-m4", "--abi=hard"],
+    "m55": ["--target=arm-none-eabi", "--cpu=cortex-m55", "--abi=hard"],
 }
+BARE_METAL = {"m0", "m4", "m55"}
 if platform.machine() != "x86_64":
     del TARGETS["avx2"], TARGETS["sse2"]
+
+# Runs the firmware that follows, which talks by semihosting.
+BOARD = ["qemu-system-arm", "-M", "mps3-an547", "-nodefaults", "-display", "none", "-nic", "none",
+         "-semihosting", "-kernel"]  # fmt: skip
 
 
 def run(*command, status=0, **options):
@@ -67,6 +75,20 @@ def compile_guard(*triple):
     return subprocess.check_output(["clang-22", *triple, "-c", source, "-o", "-"])
 
 
+def run_on_board(folder, inputs, sizes, target):
+    """Does for a Cortex-M what the rest of `run_guarded` does under Linux."""
+    source = Path(__file__).with_name("guarded_board.c")
+    core = ["-mcpu=cortex-m0"] if target == "m0" else ["-mcpu=cortex-m4", "-mfloat-abi=hard"]
+    run("arm-none-eabi-gcc", *core, "-O1", "-ffreestanding", f"-DINPUTS={len(inputs)}",
+        f"-DBYTES={','.join(sizes)}", "-c", source, "-o", "guard.o", cwd=folder)  # fmt: skip
+    builtins = run("arm-none-eabi-gcc", *core, "-print-libgcc-file-name").stdout.strip()
+    run("ld.lld-22", "-T", source.with_suffix(".ld"), "guard.o", "net.o", builtins, "-o", "net",
+        cwd=folder)  # fmt: skip
+    (folder / "in").write_bytes(b"".join(array.tobytes() for array in inputs))
+    run(*BOARD, "net", cwd=folder)
+    return (folder / "out").read_bytes()
+
+
 def run_guarded(model, inputs, target, *flags):
     """Runs one sample through the C interface, on a small stack and between guard pages.
 
@@ -80,6 +102,8 @@ def run_guarded(model, inputs, target, *flags):
     qopt("compile", model, "--name=net", "-o", folder / "net.o", *flags)
     header = (folder / "net.h").read_text()
     sizes = re.findall(r"#define NET_(?:ARENA|INPUT\d+|OUTPUT\d+)_BYTES (\d+)", header)
+    if target in BARE_METAL:
+        return run_on_board(folder, inputs, sizes, target)
 
     triple = [flag for flag in flags if flag.startswith("--target=")]
     (folder / "guard.o").write_bytes(compile_guard(*triple))

@@ -39,8 +39,9 @@ struct CompileCommand : Command {
   DriverFlags flags{*this, {listCompileOptions(), listQuantizeOptions()}};
   cl::opt<std::string> output{
       "o", cl::sub(*this), cl::Required, cl::value_desc("file"),
-      cl::desc(
-          "The output: .o, .a, .so, .s or .ll; the header goes beside it")};
+      cl::desc("The output: .o, .obj, .a, .so, .dylib, .s or .ll, with the "
+               "header beside it; or FOLDER/ for a library that CMake, Zephyr, "
+               "Arduino and PlatformIO take")};
   cl::opt<bool> selfTest{
       "self-test", cl::sub(*this),
       cl::desc("Also write a C program that checks and times the model")};

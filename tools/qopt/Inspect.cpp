@@ -51,6 +51,17 @@ static void print(raw_ostream &os, const Inspection &model) {
   if (model.obstacles.empty())
     os << formatv("arena: {0:N} bytes, of which {1:N} are state\n",
                   model.arenaBytes, model.stateBytes);
+  if (const std::optional<Footprint> &footprint = model.footprint) {
+    os << formatv(
+        "flash: {0:N} bytes: {1:N} of code and {2:N} of packed constants\n",
+        footprint->codeBytes + footprint->constantBytes, footprint->codeBytes,
+        footprint->constantBytes);
+    os << formatv("stack: at most {0:N} bytes\n", footprint->stackBytes);
+    int64_t tensors = model.tensorBytes;
+    os << formatv("RAM: {0:N} bytes: the arena, the stack, and {1:N} of inputs "
+                  "and outputs\n",
+                  model.arenaBytes + footprint->stackBytes + tensors, tensors);
+  }
   for (StringRef obstacle : model.obstacles)
     os << "unsupported: " << obstacle.split(' ').second << "\n";
 }

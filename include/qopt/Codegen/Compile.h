@@ -50,6 +50,10 @@ llvm::Expected<std::string> emitCode(llvm::Module &module,
 /// Returns a static library whose one member is the object of `model`.
 llvm::Expected<std::string> createArchive(const CompiledModel &model);
 
+/// Returns a `.so` or a `.dylib` that calls itself `fileName`. It runs `link`.
+llvm::Expected<std::string> createSharedLibrary(const CompiledModel &model,
+                                                StringRef fileName);
+
 /// Links ELF `objects` with lld, in this process. Note that lld resets all of
 /// the process's `llvm::cl` options.
 llvm::Expected<std::string> link(ArrayRef<StringRef> objects,

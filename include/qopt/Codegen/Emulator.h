@@ -7,10 +7,6 @@
 
 namespace mlir::qopt {
 
-/// Returns the features of `target` to turn off, as a list like `-zicond`,
-/// because the oldest supported QEMU (7.2) cannot execute them.
-std::string getFeaturesToAvoid(kernel::TargetAttr target);
-
 /// Runs `samples` in order through a signature of `model`, which keeps its
 /// state between them, and fills `outputs`: one array for each output, whose
 /// first axis counts the samples. A RISC-V `vectorBits` of 0 is the least

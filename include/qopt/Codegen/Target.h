@@ -24,10 +24,14 @@ llvm::Expected<kernel::TargetAttr> resolveTarget(MLIRContext *context,
 
 llvm::Triple getTriple(kernel::TargetAttr target);
 
-/// Returns a machine for position-independent code. `target` must come from
-/// `resolveTarget`.
+/// Returns a machine whose code is position-independent, if LLVM has such.
+/// `target` must come from `resolveTarget`.
 std::unique_ptr<llvm::TargetMachine>
 createTargetMachine(kernel::TargetAttr target);
+
+/// Returns the features of `target` to turn off, as a list like `,-zicond`,
+/// because the oldest supported QEMU (7.2) and GNU as (2.40) lack them.
+std::string getFeaturesToAvoid(kernel::TargetAttr target);
 
 /// Returns whether `target` has the architecture and system of this process.
 bool isHostArchitecture(kernel::TargetAttr target);

@@ -9,11 +9,12 @@
 
 namespace mlir::qopt {
 
-/// Writes the code of `model` to `path`, which ends in `.o`, `.a`, `.so`, `.s`
-/// or `.ll`, and its C header beside it. With `selfTest` it also writes
-/// `STEM_test.c`, a program that checks and times the model. Those and `files`
-/// are written together or not at all, and not over a header or a test that
-/// qopt did not write.
+/// Writes the code of `model` to `path`, which ends in `.o`, `.obj`, `.a`,
+/// `.so`, `.dylib`, `.s` or `.ll`, and its C header beside it. A path that ends
+/// in `/` is a folder for both, with what build systems need to use them. With
+/// `selfTest` it also writes `STEM_test.c`, a program that checks and times the
+/// model. Those and `files` are written together or not at all, and not over a
+/// header or a test that qopt did not write.
 FailureOr<ModelInterface> compileToFile(ModuleOp model,
                                         const CompileOptions &options,
                                         StringRef path, bool selfTest = false,

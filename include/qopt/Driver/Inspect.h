@@ -22,6 +22,8 @@ struct Inspection {
   int64_t constantBytes = 0;
   int64_t arenaBytes = 0;
   int64_t stateBytes = 0;
+  /// The inputs and outputs of the signature that has the largest.
+  int64_t tensorBytes = 0;
   std::optional<Footprint> footprint;
   /// Why the model cannot be compiled, in which case it has no arena.
   std::vector<std::string> obstacles;

@@ -77,7 +77,8 @@ struct Core {
   /// The forms of rescale, from the cheapest. `General` follows them.
   SmallVector<RescaleForm> forms;
 
-  //===--- Registers -------------------------------------------------------===//
+  //===--- Registers
+  //-------------------------------------------------------===//
 
   /// The registers that a tile of a convolution may take, and their size.
   int64_t registers = 16;
@@ -96,7 +97,8 @@ struct Core {
   /// Masks are stored with one bit for each lane, not one byte.
   bool hasBitMasks = false;
 
-  //===--- Memory ----------------------------------------------------------===//
+  //===--- Memory
+  //----------------------------------------------------------===//
 
   /// What the core's own cache can be trusted to hold beside the weights.
   int64_t cacheBytes = 288 << 10;
@@ -107,7 +109,8 @@ struct Core {
   /// edges need no code of their own, and the small arena is the default.
   bool isMicrocontroller = false;
 
-  //===--- Operands --------------------------------------------------------===//
+  //===--- Operands
+  //--------------------------------------------------------===//
 
   /// Multiplications can take an operand from one lane of a register.
   bool hasLaneOperands = false;
@@ -120,7 +123,8 @@ struct Core {
   /// A word of bytes widens into its even bytes and its odd ones.
   bool widensEvenAndOdd = false;
 
-  //===--- Costs -----------------------------------------------------------===//
+  //===--- Costs
+  //-----------------------------------------------------------===//
 
   /// The cycles to load one register, and one value for all lanes.
   double loadCycles = 1, broadcastCycles = 1;
@@ -129,7 +133,8 @@ struct Core {
   /// The cycles to start, rescale and store one register of accumulators.
   double epilogueCycles = 4;
 
-  //===--- Issue order -----------------------------------------------------===//
+  //===--- Issue order
+  //-----------------------------------------------------===//
   // Only cycle estimates support these. None was measured on a board.
 
   /// Instructions run as they are ordered, so kernels load ahead.

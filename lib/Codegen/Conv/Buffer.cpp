@@ -56,5 +56,6 @@ int64_t Buffer::getChannelOffset(int64_t channel) const {
 
 int64_t Buffer::getBytes() const {
   int64_t slack = layout.isPlanar() ? 2 * lanes : 64;
-  return getBlockCount() * getBlockStride() + (hasSlack() && isOverread ? slack : 0);
+  return getBlockCount() * getBlockStride() +
+         (hasSlack() && isOverread ? slack : 0);
 }

@@ -45,8 +45,7 @@ static bool canVectorize(const LoopNest &nest, const VectorUnit &unit) {
     return isa<MemRefType>(type) ||
            (type.isIntOrIndexOrFloat() && unit.supports(type));
   };
-  return unit.bits &&
-         llvm::all_of(*nest.body, [&](Operation &op) {
+  return unit.bits && llvm::all_of(*nest.body, [&](Operation &op) {
            return (op.hasTrait<OpTrait::Elementwise>() ||
                    isa<memref::LoadOp, arith::ConstantOp, linalg::IndexOp,
                        linalg::YieldOp>(op)) &&
@@ -69,7 +68,8 @@ public:
       if (isVector(&op))
         widestBits = std::max(widestBits, getWidestBits(&op));
     if (vectorLoop)
-      setLanes(isDeep() ? registers : std::min<int64_t>(registers, unit.mostPerValue));
+      setLanes(isDeep() ? registers
+                        : std::min<int64_t>(registers, unit.mostPerValue));
     if (!vectorLoop || !chooseBlock())
       chooseRegisterTile();
     unrollWindow();

@@ -1,5 +1,6 @@
 //===- EntryPoints.cpp - The C interface of a module ----------------------===//
 
+#include "Lower/CoreCheck.h"
 #include "PassDetail.h"
 
 #include "qopt/Codegen/Conv/Passes.h"
@@ -55,7 +56,6 @@ private:
   void dispatchSharedCalls(func::FuncOp caller);
   void splitIntoParts(func::FuncOp function);
   void roundToNearest(func::FuncOp function);
-  Value checkVectorLength();
   void returnStatus(Value status = nullptr);
 
   /// Returns the address of the entry `index` of an array of `element`.
@@ -250,30 +250,11 @@ void EntryBuilder::addDispatchers() {
   }
 }
 
-/// Returns whether the RISC-V vector length suits the code, or null.
-Value EntryBuilder::checkVectorLength() {
-  VectorUnit unit = Core::get(kernel::TargetAttr::lookup(module)).vectors;
-  if (!unit.isScalable)
-    return nullptr;
-  // LLVM would fold `vscale`, since it knows what the code was built for.
-  Type word = b.getIntegerType(
-      getTriple(kernel::TargetAttr::lookup(module)).getArchPointerBitWidth());
-  Value bytes =
-      LLVM::InlineAsmOp::create(b, word, ValueRange(), "csrr $0, vlenb", "=r",
-                                /*has_side_effects=*/false,
-                                /*is_align_stack=*/false,
-                                LLVM::TailCallKind::None, nullptr, nullptr)
-          .getRes();
-  return arith::CmpIOp::create(
-      b, unit.exactWidth ? arith::CmpIPredicate::eq : arith::CmpIPredicate::uge,
-      bytes, arith::ConstantIntOp::create(b, word, unit.bits / 8));
-}
-
 void EntryBuilder::convertInit(func::FuncOp function, StringRef name) {
   function.setPrivate();
   function.setName("reset.state");
   func::FuncOp entry = createFunction(name, pointer, b.getI32Type());
-  Value isUsable = checkVectorLength();
+  Value isUsable = checkCore(b, entry, kernel::TargetAttr::lookup(module));
   if (!isUsable) {
     func::CallOp::create(b, function, entry.getArguments());
     return returnStatus();

@@ -1,11 +1,16 @@
 //===- Backend.cpp - Run LLVM on emitted code -----------------------------===//
 
+#include "Output/Footprint.h"
+#include "Output/Platform.h"
+
 #include "qopt/Codegen/Compile.h"
 #include "qopt/Codegen/Target.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/OptBisect.h"
@@ -56,9 +61,12 @@ private:
   SmallVector<StringRef> skipped = {"machine-sink"};
 };
 
-/// Collects errors, on which LLVM's own handler would exit.
-struct ErrorCollector : DiagnosticHandler {
+/// Collects errors, on which LLVM's own handler would exit, and the sizes of
+/// frames.
+struct DiagnosticCollector : DiagnosticHandler {
   bool handleDiagnostics(const DiagnosticInfo &info) override {
+    if (const auto *frame = dyn_cast<DiagnosticInfoStackSize>(&info))
+      frames[&frame->getFunction()] = frame->getStackSize();
     if (info.getSeverity() == DS_Error) {
       raw_string_ostream os(messages);
       DiagnosticPrinterRawOStream printer(os);
@@ -68,6 +76,7 @@ struct ErrorCollector : DiagnosticHandler {
   }
 
   std::string messages;
+  mlir::qopt::FrameSizes frames;
 };
 } // namespace
 
@@ -115,8 +124,29 @@ static void optimize(Module &module, TargetMachine &machine) {
   GlobalDCEPass().run(module, modules);
 }
 
-static Error runBackend(Module &module, TargetMachine &machine, const Core &core,
-                        CodeFormat format, raw_pwrite_stream &os) {
+/// LLVM 22 may join a conversion and a product into Helium's fixed-point
+/// `vcvt`, and then encode a register's number in place of the fraction bits.
+static void fenceVectorConversions(Module &module) {
+  for (Function &function : module)
+    for (Instruction &cast : make_early_inc_range(instructions(function))) {
+      if (!cast.getType()->isVectorTy())
+        continue;
+      if (isa<FPToSIInst, FPToUIInst>(cast)) {
+        Value *source = cast.getOperand(0);
+        cast.setOperand(0, IRBuilder<>(&cast).CreateArithmeticFence(
+                               source, source->getType()));
+      } else if (isa<SIToFPInst, UIToFPInst>(cast)) {
+        CallInst *fence = IRBuilder<>(cast.getNextNode())
+                              .CreateArithmeticFence(&cast, cast.getType());
+        cast.replaceAllUsesWith(fence);
+        fence->setArgOperand(0, &cast);
+      }
+    }
+}
+
+static Error runBackend(Module &module, TargetMachine &machine,
+                        const Core &core, CodeFormat format,
+                        raw_pwrite_stream &os) {
   LLVMContext &context = module.getContext();
   legacy::PassManager passes;
   if (machine.addPassesToEmitFile(passes, os, nullptr,
@@ -133,15 +163,34 @@ static Error runBackend(Module &module, TargetMachine &machine, const Core &core
   return Error::success();
 }
 
+/// LLVM 22 misplaces Xtensa's literals in an object, unless it gets there by
+/// way of assembly.
+static Error runBackendThroughText(Module &module, TargetMachine &machine,
+                                   const Core &core, raw_pwrite_stream &os) {
+  SmallString<0> text;
+  raw_svector_ostream textStream(text);
+  if (Error error =
+          runBackend(module, machine, core, CodeFormat::Assembly, textStream))
+    return error;
+  Module wrapper(module.getName(), module.getContext());
+  setAttributes(wrapper, machine, core.vectors);
+  wrapper.setModuleInlineAsm(text);
+  return runBackend(wrapper, machine, core, CodeFormat::Object, os);
+}
+
 Expected<std::string> mlir::qopt::emitCode(Module &module,
                                            kernel::TargetAttr target,
-                                           CodeFormat format, Footprint *footprint) {
+                                           CodeFormat format,
+                                           Footprint *footprint) {
   LLVMContext &context = module.getContext();
-  context.setDiagnosticHandler(std::make_unique<ErrorCollector>());
+  context.setDiagnosticHandler(std::make_unique<DiagnosticCollector>());
   std::unique_ptr<TargetMachine> machine = createTargetMachine(target);
   Core core = Core::get(target);
   setAttributes(module, *machine, core.vectors);
+  addPlatformAttributes(module);
   optimize(module, *machine);
+  if (target.hasFeature("mve.fp"))
+    fenceVectorConversions(module);
 
   SmallString<0> code;
   raw_svector_ostream os(code);
@@ -150,11 +199,25 @@ Expected<std::string> mlir::qopt::emitCode(Module &module,
     return std::string(code);
   }
 
-  if (Error error = runBackend(module, *machine, core, format, os))
+  // A limit of nothing makes LLVM report every frame.
+  if (footprint)
+    for (Function &function : module)
+      function.addFnAttr("warn-stack-size", "0");
+  if (Error error =
+          format == CodeFormat::Object &&
+                  machine->getTargetTriple().getArch() == Triple::xtensa
+              ? runBackendThroughText(module, *machine, core, os)
+              : runBackend(module, *machine, core, format, os))
     return error;
-  const auto *errors =
-      static_cast<const ErrorCollector *>(context.getDiagHandlerPtr());
-  if (!errors->messages.empty())
-    return createStringError(errors->messages);
+  const auto *found =
+      static_cast<const DiagnosticCollector *>(context.getDiagHandlerPtr());
+  if (!found->messages.empty())
+    return createStringError(found->messages);
+  if (format == CodeFormat::Assembly)
+    return adaptToGnuAssembler(code, target);
+  if (footprint)
+    if (Error error =
+            measureFootprint(module, found->frames, code).moveInto(*footprint))
+      return error;
   return std::string(code);
 }

@@ -33,7 +33,7 @@ extern "C" {{
 #endif
 
 /* Call once before the first run, and again to reset the model's state.
-   Returns 0, or 1 if the code was built for another vector length. */
+   Returns 0, or 1 if the code was built for another CPU or vector length. */
 int {0}_init(void *arena);
 
 /* A parallel-for calls `task` on ranges that together cover [0, count) once,

@@ -76,7 +76,7 @@ int main(void) {{
   static void *const outputs[] = {{{2}NULL};
   int failures = 0;
   if ({0}_init(arena) || {0}_run(inputs, outputs, arena)) {{
-    {0}_test_print("the model was built for another vector length\n");
+    {0}_test_print("the model was built for another CPU or vector length\n");
     return 1;
   }
 {3}

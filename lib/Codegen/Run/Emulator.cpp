@@ -15,7 +15,7 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/TargetParser/RISCVISAInfo.h"
+#include "llvm/TargetParser/Triple.h"
 
 #include <csignal>
 #include <sys/prctl.h>
@@ -28,16 +28,90 @@ using llvm::Error;
 using llvm::Expected;
 using llvm::formatv;
 
-/// The part of the program that is the same for all models. {0} is the integer
-/// type of a register, {1} the system call and {2} its registers. RISC-V and
-/// AArch64 number their system calls alike.
-constexpr const char *kRuntime = R"(
+/// The system calls of Linux, which RISC-V and AArch64 number alike. {0} is the
+/// integer type of a register, {1} the instruction and {2} its registers.
+constexpr const char *kLinux = R"(
 define internal {0} @syscall({0} %number, {0} %a, ptr %b, {0} %c) {{
   %result = call {0} asm sideeffect "{1}", "{2},~{{memory}"
       ({0} %number, {0} %a, ptr %b, {0} %c)
   ret {0} %result
 }
+)";
 
+/// The start-up of a Cortex-M, and the same calls by semihosting. {0} is the
+/// configuration register's value.
+constexpr const char *kCortexM = R"(
+@stack_top = external global i8
+@vectors = constant [7 x ptr] [ptr @stack_top, ptr @reset, ptr @fault,
+    ptr @fault, ptr @fault, ptr @fault, ptr @fault], section ".vectors"
+@stdin = internal constant [11 x i8] c"/dev/stdin\00"
+@stdout = internal constant [12 x i8] c"/dev/stdout\00"
+@files = internal global [2 x i32] zeroinitializer
+
+define internal i32 @semihost(i32 %operation, i32 %a, i32 %b, i32 %c) {{
+  %block = alloca [3 x i32]
+  %second = getelementptr i32, ptr %block, i32 1
+  %third = getelementptr i32, ptr %block, i32 2
+  store i32 %a, ptr %block
+  store i32 %b, ptr %second
+  store i32 %c, ptr %third
+  %result = call i32 asm sideeffect "bkpt 0xab", "={{r0},{{r0},{{r1},~{{memory}"
+      (i32 %operation, ptr %block)
+  ret i32 %result
+}
+
+define internal i32 @syscall(i32 %number, i32 %a, ptr %b, i32 %c) {{
+entry:
+  %exits = icmp eq i32 %number, 93
+  br i1 %exits, label %exit, label %transfer
+exit:
+  call i32 @semihost(i32 u0x20, i32 u0x20026, i32 %a, i32 0)
+  unreachable
+transfer:
+  %reads = icmp eq i32 %number, 63
+  %operation = select i1 %reads, i32 6, i32 5
+  %slot = getelementptr i32, ptr @files, i32 %a
+  %file = load i32, ptr %slot
+  %data = ptrtoint ptr %b to i32
+  %left = call i32 @semihost(i32 %operation, i32 %file, i32 %data, i32 %c)
+  %count = sub i32 %c, %left
+  ret i32 %count
+}
+
+define void @fault() {{
+  call void @quit(i32 4)
+  unreachable
+}
+
+; Turns on the coprocessors of floats and Helium, and opens the two files.
+define void @reset() {{
+  store volatile i32 u0xf00000, ptr inttoptr (i32 u0xe000ed88 to ptr)
+  store volatile i32 {0}, ptr inttoptr (i32 u0xe000ed14 to ptr)
+  call void asm sideeffect "dsb\0Aisb", "~{{memory}"()
+  %in = call i32 @semihost(i32 1, i32 ptrtoint (ptr @stdin to i32), i32 1, i32 10)
+  %out = call i32 @semihost(i32 1, i32 ptrtoint (ptr @stdout to i32), i32 3, i32 11)
+  store i32 %in, ptr @files
+  store i32 %out, ptr getelementptr (i32, ptr @files, i32 1)
+  call void @_start()
+  unreachable
+}
+)";
+
+/// The memory of QEMU's MPS3 AN547 board, whose Cortex-M55 runs the code of all
+/// the others. Code that shared a page with data would be translated anew after
+/// each store.
+constexpr StringLiteral kBoardScript = R"(SECTIONS {
+  .vectors 0 : { KEEP(*(.vectors)) }
+  .text 0x60000000 : { *(.text*) }
+  .rodata : { *(.rodata*) *(.data.rel.ro*) }
+  /DISCARD/ : { *(.ARM.exidx*) }
+  .data ALIGN(4096) : { *(.data*) }
+  .bss : { *(.bss*) }
+  stack_top = ALIGN(8) + 64K;
+})";
+
+/// The part of the program that is the same for all models and systems.
+constexpr const char *kRuntime = R"(
 define internal void @quit({0} %status) {{
   call {0} @syscall({0} 93, {0} %status, ptr null, {0} 0)
   unreachable
@@ -167,19 +241,59 @@ struct Record {
 };
 } // namespace
 
-std::string qopt::getFeaturesToAvoid(kernel::TargetAttr target) {
-  constexpr StringLiteral kKnown[] = {
-      "i",   "m",     "a",        "f",     "d",     "c",
-      "v",   "zicsr", "zifencei", "zmmul", "zaamo", "zalrsc",
-      "zca", "zcd",   "zcf",      "zba",   "zbb",   "zbs"};
-  std::string list;
+static bool isCortexM(kernel::TargetAttr target) {
+  return target.hasFeature("mclass");
+}
+
+/// Returns the part of the program that talks to the emulator.
+static std::string getSystem(kernel::TargetAttr target, StringRef word) {
+  // The stack stays aligned, and a core without unaligned accesses traps them.
+  constexpr int kAlignsStack = 1 << 9, kTrapsUnaligned = 1 << 3;
+  if (isCortexM(target))
+    return formatv(kCortexM, kAlignsStack | (target.hasFeature("strict-align")
+                                                 ? kTrapsUnaligned
+                                                 : 0));
   if (getTriple(target).isRISCV())
-    for (StringRef name : llvm::split(target.getFeatures(), ','))
-      if (name.consume_front("+") && !llvm::is_contained(kKnown, name) &&
-          !name.starts_with("zve") && !name.starts_with("zvl") &&
-          llvm::RISCVISAInfo::isSupportedExtensionFeature(name))
-        list += (",-" + name).str();
-  return list;
+    return formatv(kLinux, word, "ecall", "={x10},{x17},{x10},{x11},{x12}");
+  return formatv(kLinux, word, "svc #0", "={x0},{x8},{x0},{x1},{x2}");
+}
+
+/// Returns the path of GCC's builtins for a Cortex-M, if it is installed.
+static std::optional<std::string> findBuiltins(kernel::TargetAttr target) {
+  llvm::ErrorOr<std::string> gcc =
+      llvm::sys::findProgramByName("arm-none-eabi-gcc");
+  std::optional<ScratchFile> answer =
+      llvm::expectedToStdOptional(ScratchFile::create());
+  if (!gcc || !answer)
+    return std::nullopt;
+  // The oldest library of each ABI runs on the emulated core.
+  bool isHard = getTriple(target).isHardFloatABI();
+  if (llvm::sys::ExecuteAndWait(
+          *gcc,
+          {*gcc, isHard ? "-mcpu=cortex-m4" : "-mcpu=cortex-m0",
+           isHard ? "-mfloat-abi=hard" : "-mfloat-abi=soft",
+           "-print-libgcc-file-name"},
+          std::nullopt, {std::nullopt, answer->getPath(), std::nullopt}))
+    return std::nullopt;
+  auto text = llvm::MemoryBuffer::getFile(answer->getPath());
+  if (!text)
+    return std::nullopt;
+  return (*text)->getBuffer().trim().str();
+}
+
+static Expected<std::string> linkForBoard(StringRef harness,
+                                          const CompiledModel &model) {
+  SmallVector<const char *> flags = {"-static"};
+  std::optional<std::string> builtins = findBuiltins(model.target);
+  if (builtins)
+    flags.push_back(builtins->c_str());
+  Expected<std::string> program =
+      link({kBoardScript, harness, model.code}, flags);
+  if (program || builtins)
+    return program;
+  return createStringError(toString(program.takeError()) +
+                           "\nThe compiler's builtins come with "
+                           "arm-none-eabi-gcc, which is not on the PATH.");
 }
 
 static Expected<std::string> buildProgram(const CompiledModel &model,
@@ -189,11 +303,7 @@ static Expected<std::string> buildProgram(const CompiledModel &model,
   llvm::Triple triple = getTriple(model.target);
   StringRef word = triple.isArch64Bit() ? "i64" : "i32";
   std::string text =
-      triple.isRISCV()
-          ? formatv(kRuntime, word, "ecall", "={x10},{x17},{x10},{x11},{x12}")
-                .str()
-          : formatv(kRuntime, word, "svc #0", "={x0},{x8},{x0},{x1},{x2}")
-                .str();
+      getSystem(model.target, word) + formatv(kRuntime, word).str();
   text +=
       formatv(kMain, word, model.interface.prefix + "_init",
               model.interface.getEntryNames()[signature],
@@ -210,6 +320,8 @@ static Expected<std::string> buildProgram(const CompiledModel &model,
       emitCode(*module, model.target, CodeFormat::Object);
   if (!object)
     return object.takeError();
+  if (isCortexM(model.target))
+    return linkForBoard(*object, model);
   return link({*object, model.code}, {"-static"});
 }
 
@@ -240,10 +352,11 @@ static Expected<std::string> packSamples(const SampleSource &samples,
   return packed;
 }
 
-/// Runs `command` from the file `in` to the file `out`, and returns its status.
-/// Unlike a child of `llvm::sys::ExecuteAndWait`, it dies with this process.
-static Expected<int> execute(SmallVector<const char *> command, int in,
-                             int out) {
+/// Runs `command` from the file `in` to the files `out` and `log`, and returns
+/// its status. Unlike a child of `llvm::sys::ExecuteAndWait`, it dies with this
+/// process.
+static Expected<int> execute(SmallVector<const char *> command, int in, int out,
+                             int log) {
   command.push_back(nullptr);
   pid_t parent = getpid();
   llvm::sys::ProcessInfo child;
@@ -253,7 +366,7 @@ static Expected<int> execute(SmallVector<const char *> command, int in,
   if (child.Pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent && dup2(in, STDIN_FILENO) >= 0 &&
-        dup2(out, STDOUT_FILENO) >= 0)
+        dup2(out, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0)
       execv(command[0], const_cast<char **>(command.data()));
     _exit(126);
   }
@@ -268,17 +381,22 @@ Error qopt::emulate(const CompiledModel &model, size_t signature,
                     const SampleSource &samples, ArrayRef<Array> outputs,
                     unsigned vectorBits) {
   llvm::Triple triple = getTriple(model.target);
+  bool hasBoard = isCortexM(model.target);
   if (!triple.isOSBinFormatELF() || !triple.isLittleEndian() ||
-      !(triple.isRISCV() || triple.getArch() == llvm::Triple::aarch64))
-    return createStringError("cannot run code for " + triple.str() +
-                             "; only RISC-V and AArch64 ELF code is emulated");
+      !(triple.isRISCV() || triple.getArch() == llvm::Triple::aarch64 ||
+        hasBoard))
+    return createStringError(
+        "cannot run code for " + triple.str() +
+        "; only RISC-V, AArch64 and Cortex-M ELF code is emulated");
   std::string name =
-      ("qemu-" + llvm::Triple::getArchTypeName(triple.getArch())).str();
+      hasBoard
+          ? "qemu-system-arm"
+          : ("qemu-" + llvm::Triple::getArchTypeName(triple.getArch())).str();
   llvm::ErrorOr<std::string> qemu = llvm::sys::findProgramByName(name);
   if (!qemu)
     return createStringError("running code for " + triple.str() + " needs " +
-                             name +
-                             " on the PATH (Debian's package qemu-user)");
+                             name + " on the PATH (Debian's package " +
+                             (hasBoard ? name : "qemu-user") + ")");
 
   Record in(model.interface.signatures[signature].inputs);
   Record out(model.interface.signatures[signature].outputs);
@@ -300,17 +418,34 @@ Error qopt::emulate(const CompiledModel &model, size_t signature,
   if (!outFile)
     return outFile.takeError();
 
+  // The board warns of its idle network card, so only a failure shows the log.
+  Expected<ScratchFile> logFile = ScratchFile::create();
+  if (!logFile)
+    return logFile.takeError();
+  auto fail = [&](const Twine &reason) {
+    auto log = llvm::MemoryBuffer::getFile(logFile->getPath());
+    std::string text =
+        (name + " failed: " + reason + "\n" + (log ? (*log)->getBuffer() : ""))
+            .str();
+    return createStringError(StringRef(text).rtrim());
+  };
+
   std::string cpu = getQemuCpu(model.target, vectorBits);
-  Expected<int> status = execute(
-      {qemu->c_str(), "-cpu", cpu.c_str(), programFile->getPath().c_str()},
-      inFile->getDescriptor(), outFile->getDescriptor());
+  SmallVector<const char *> command = {qemu->c_str(), "-cpu", cpu.c_str()};
+  if (hasBoard)
+    command = {qemu->c_str(), "-M",   "mps3-an547", "-nodefaults",  "-display",
+               "none",        "-nic", "none",       "-semihosting", "-kernel"};
+  command.push_back(programFile->getPath().c_str());
+  Expected<int> status =
+      execute(command, inFile->getDescriptor(), outFile->getDescriptor(),
+              logFile->getDescriptor());
   if (!status)
-    return createStringError(name + " failed: " + toString(status.takeError()));
+    return fail(toString(status.takeError()));
   if (*status == kWrongVectorLength)
     return createStringError("the code was not built for vectors of " +
                              Twine(vectorBits) + " bits");
   if (*status != 0)
-    return createStringError(name + " failed: status " + Twine(*status));
+    return fail("status " + Twine(*status));
 
   auto results = llvm::MemoryBuffer::getFile(outFile->getPath());
   if (!results)

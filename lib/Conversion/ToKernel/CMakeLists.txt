@@ -8,4 +8,4 @@ add_qopt_library(QOptToKernel
   Selection.cpp
   Spectrum.cpp
   ToKernel.cpp
-  LINK_LIBS QOptConversionUtils)
+  LINK_LIBS QOptConversionUtils QOptTarget)

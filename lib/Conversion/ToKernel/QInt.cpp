@@ -6,6 +6,7 @@
 #include "qopt/Conversion/Utils/Layers.h"
 #include "qopt/Dialect/QInt/IR/QInt.h"
 #include "qopt/Dialect/QOpt/IR/MovementOps.h"
+#include "qopt/Target/Core.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -146,6 +147,18 @@ static Lowered lowerMaxPool(qint::MaxPoolOp op,
                [&](Exprs x) { return x[0].clamp(op.getMin(), op.getMax()); });
 }
 
+/// Returns `sum / count` for a sum of at most 24 bits, by a multiplication if
+/// the count is known.
+static Expr divideSmall(Expr sum, Expr count) {
+  std::optional<int64_t> divisor = getConstantIntValue(Value(count));
+  if (!divisor || *divisor <= 0)
+    return sum / count.to(sum.getElementType());
+  unsigned shift = 24 + llvm::Log2_64_Ceil(*divisor);
+  int64_t reciprocal = llvm::divideCeil(int64_t{1} << shift, *divisor);
+  Expr quotient = (sum.abs().toInt(64) * reciprocal >> shift).toInt(32);
+  return quotient.where(sum >= 0, -quotient);
+}
+
 static Lowered lowerAveragePool(qint::AveragePoolOp op,
                                 qint::AveragePoolOp::Adaptor adaptor,
                                 TensorBuilder &b) {
@@ -166,13 +179,16 @@ static Lowered lowerAveragePool(qint::AveragePoolOp op,
   // Few targets divide vectors of integers. Below 2^24 a float quotient has the
   // same whole part.
   bool fitsFloat = cells < 1 << (23 - getWidth(input));
+  bool avoidsFloats =
+      Core::get(kernel::TargetAttr::lookup(op)).isMicrocontroller;
   return mapWithCounts(
-      b, sums, input, window, sliding, [&](Expr sum, Expr count) {
-        count = count.to(sum.getElementType());
+      b, sums, input, window, sliding, [&](Expr sum, Expr given) {
+        Expr count = given.to(sum.getElementType());
         Expr half = count >> 1;
         Expr biased = sum + half.where(sum >= 0, -half);
-        Expr mean =
-            fitsFloat ? biased.toFloat() / count.toFloat() : biased / count;
+        Expr mean = !fitsFloat     ? biased / count
+                    : avoidsFloats ? divideSmall(biased, given)
+                                   : biased.toFloat() / count.toFloat();
         return mean.toInt(32).finish(origin, op.getMin(), op.getMax(),
                                      op.getType().getElementType());
       });

@@ -10,7 +10,8 @@ using namespace mlir::qopt::conv;
 
 static Type getPackedType(Method method, Type weightType, bool saveMemory) {
   bool isWide = method == Method::Pair || method == Method::Wide;
-  if (method == Method::Float || method == Method::Inner || (isWide && saveMemory))
+  if (method == Method::Float || method == Method::Inner ||
+      (isWide && saveMemory))
     return weightType;
   return IntegerType::get(weightType.getContext(), isWide ? 16 : 8);
 }
@@ -26,7 +27,9 @@ ChannelStage::ChannelStage(KernelLibrary &library, const Layer &original,
           VectorType::get(lanes, method == Method::Float
                                      ? layer.inputType
                                      : IntegerType::get(loc.getContext(), 32))),
-      packedType(getPackedType(method, layer.weightType, library.saveMemory || target.core.isMicrocontroller)) {
+      packedType(
+          getPackedType(method, layer.weightType,
+                        library.saveMemory || target.core.isMicrocontroller)) {
   kernel::ConvOp op = layer.op;
   int64_t narrowest = std::min(getBytes(op.getType().getElementType()),
                                getBytes(output.element));

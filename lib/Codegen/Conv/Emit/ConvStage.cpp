@@ -10,7 +10,8 @@ using namespace mlir::qopt::conv;
 
 Frame::Frame(KernelBuilder &b, const ConvTarget &target, TileClass &tiles,
              Value record)
-    : b(b), tiles(tiles), record(record), target(target) {
+    : b(b), tiles(tiles), record(record), target(target),
+      byteSlots(record, target.core.loadReach) {
   hoistHere();
 }
 
@@ -33,10 +34,16 @@ Value Frame::load(const Key &key, Type type, Load when,
                                          : hoisted[key];
   if (!loaded) {
     OpBuilder::InsertionGuard guard(b);
+    Value base = record;
+    if (vector && bytes == 1 && target.core.loadReach) {
+      OpBuilder::InsertionGuard outer(b);
+      b.setInsertionPoint(hoistPoint);
+      base = byteSlots.get(b, std::exchange(offset, 0));
+    }
     if (when == Load::Hoisted)
       b.setInsertionPoint(hoistPoint);
-    loaded = b.load(type, copyOffset ? b.advance(record, copyOffset) : record,
-                    offset);
+    loaded =
+        b.load(type, copyOffset ? b.advance(base, copyOffset) : base, offset);
   }
   return loaded;
 }
@@ -97,14 +104,14 @@ SmallVector<Address> ConvStage::getPointers(const TileClass &tiles,
           {&tiles.records}};
 }
 
-func::FuncOp
-ConvStage::defineKernel(StringRef name, TileClass &tiles, int pointers,
-                        int counts,
-                        function_ref<void(Frame &, ValueRange)> body, function_ref<void(KernelBuilder &, ValueRange)> prologue) {
+func::FuncOp ConvStage::defineKernel(
+    StringRef name, TileClass &tiles, int pointers, int counts,
+    function_ref<void(Frame &, ValueRange)> body,
+    function_ref<void(KernelBuilder &, ValueRange)> prologue) {
   return library.define(
       loc, name, pointers, counts, [&](KernelBuilder &b, ValueRange arguments) {
         if (prologue)
- prologue(b, arguments);
+          prologue(b, arguments);
         RecordTable::forEach(b, arguments[Records], arguments[pointers],
                              [&](Value record) {
                                Frame frame(b, target, tiles, record);

@@ -61,6 +61,8 @@ public:
 private:
   const ConvTarget &target;
   Operation *hoistPoint;
+  /// The addresses of vectors of bytes, which have the shortest reach.
+  NearAddresses byteSlots;
   std::map<Key, Value> hoisted, cached;
 };
 
@@ -91,7 +93,7 @@ protected:
   func::FuncOp
   defineKernel(StringRef name, TileClass &tiles, int pointers, int counts,
                function_ref<void(Frame &, ValueRange arguments)> body,
- function_ref<void(KernelBuilder &, ValueRange)> prologue = {});
+               function_ref<void(KernelBuilder &, ValueRange)> prologue = {});
 
   /// Returns the work of one channel of one pixel, in multiplications.
   int64_t getOutputWork() const {

@@ -34,7 +34,8 @@ void conv::copyBytes(KernelBuilder &b, const Core &core, Value source,
         b.store(bytes, at[1], offset, llvm::MinAlign(alignment, offset));
     };
     forEachAccess(b, core, size, [&](Type type, int64_t offset) {
-      Expr bytes = b.load(type, at[0], offset, llvm::MinAlign(alignment, offset));
+      Expr bytes =
+          b.load(type, at[0], offset, llvm::MinAlign(alignment, offset));
       loaded.emplace_back(flipsSign ? bytes ^ -128 : bytes, offset);
       if (loaded.size() == 4)
         storeLoaded();
@@ -66,7 +67,8 @@ private:
 } // namespace
 
 /// Writes `bytes` of the padding of `output`.
-static void fill(KernelBuilder &b, const Core &core, const Buffer &output, Value destination, int64_t bytes) {
+static void fill(KernelBuilder &b, const Core &core, const Buffer &output,
+                 Value destination, int64_t bytes) {
   const Layout &layout = output.layout;
   unsigned width = output.element.getIntOrFloatBitWidth();
   int64_t code = layout.isUnsigned ? layout.padding ^ -128 : layout.padding;
@@ -84,7 +86,8 @@ static void fill(KernelBuilder &b, const Core &core, const Buffer &output, Value
               llvm::MinAlign(output.getAlignment(), offset));
     });
   };
-  b.forEachPiece(bytes, core.isMicrocontroller ? core.copyBytes : core.byteLanes,
+  b.forEachPiece(bytes,
+                 core.isMicrocontroller ? core.copyBytes : core.byteLanes,
                  destination, 1, fillPiece);
 }
 
@@ -94,17 +97,19 @@ void CopyStage::padRow(KernelBuilder &b, Value source,
   int64_t stride = output.getPixelStride();
   fill(b, target.core, output, destination, layout.left * stride);
   // Pixels of one size are copied as one.
-  int64_t pixels = input.columns, bytes = input.getChannelOffset(input.channels);
+  int64_t pixels = input.columns,
+          bytes = input.getChannelOffset(input.channels);
   if (input.getPixelStride() == stride)
     bytes = std::exchange(pixels, 1) * stride;
-  b.forEachPiece(pixels, 1, {source, b.advance(destination, layout.left * stride)},
-                 {input.getPixelStride(), stride},
-                 [&](ArrayRef<Value> at, int64_t) {
-                   copyBytes(b, target.core, at[0], at[1], bytes,
-                             std::min(input.getAlignment(), output.getAlignment()),
-                             layout.isUnsigned);
-                 });
-  fill(b, target.core, output, b.advance(destination, (layout.left + output.columns) * stride),
+  b.forEachPiece(
+      pixels, 1, {source, b.advance(destination, layout.left * stride)},
+      {input.getPixelStride(), stride}, [&](ArrayRef<Value> at, int64_t) {
+        copyBytes(b, target.core, at[0], at[1], bytes,
+                  std::min(input.getAlignment(), output.getAlignment()),
+                  layout.isUnsigned);
+      });
+  fill(b, target.core, output,
+       b.advance(destination, (layout.left + output.columns) * stride),
        layout.right * stride);
 }
 
@@ -179,7 +184,10 @@ void CopyStage::schedule(Span rows, std::vector<Call> &calls) {
               {input.getRowStride(), output.getRowStride()},
               [&](ArrayRef<Value> at, int64_t) { padRow(b, at[0], at[1]); });
         });
-  calls.push_back({kernel, {input.at(rows.begin), output.at(output.layout.top + rows.begin)}, {}});
+  calls.push_back(
+      {kernel,
+       {input.at(rows.begin), output.at(output.layout.top + rows.begin)},
+       {}});
 }
 
 std::unique_ptr<Stage> conv::createCopyStage(KernelLibrary &library,

@@ -61,7 +61,8 @@ private:
   /// Without a window, all rows are one long row.
   const bool isFlat =
       layer.isPointwise() &&
-      input.getRowStride() == layer.columns.input * input.getPixelStride() && !output.layout.isPadded();
+      input.getRowStride() == layer.columns.input * input.getPixelStride() &&
+      !output.layout.isPadded();
   /// The steps of one iteration of the inner loop, and its iterations.
   int64_t unroll = 0, iterations = 0;
   /// A lone accumulator has two partial sums, so that neither waits.

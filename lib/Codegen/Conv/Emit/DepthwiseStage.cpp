@@ -43,7 +43,8 @@ private:
   const int64_t groupPixels = getStepDepth(method);
   /// Skipping the padding is faster, but takes a start for each kind of edge.
   const bool multipliesPadding = library.saveMemory && storedZero;
-  /// Whether each call is for one row, so that the kernel needs no loop on them.
+  /// Whether each call is for one row, so that the kernel needs no loop on
+  /// them.
   bool hasOneRow = false;
 };
 
@@ -162,24 +163,27 @@ func::FuncOp DepthwiseStage::emitKernel(TileClass &tiles, const Window &rows) {
     row[Input] =
         b.advance(row[Input], -columns.offset * input.getPixelStride());
     const Buffer *buffers[] = {&input, &output, &residual};
-    b.repeat(hasOneRow ? OpFoldResult(b.getIndexAttr(1)) : arguments[RowWindows], row, [&] {
-      SmallVector<Value> at(std::begin(row), std::end(row));
-      for (const WindowRun &run : runs)
-        b.repeat(run.count, at, [&] {
-          TileEmitter(*this, frame, rows, run.window, at[Input])
-              .emit(at[Output], at[Residual],
-                    columns.output > plan.getColumns() ||
-                        (isInterior && layer.rows.output > rows.size));
-          for (int index : {Input, Output, Residual})
-            at[index] = b.advance(
-                at[index], run.window.size * buffers[index]->getPixelStride() *
-                               (index == Input ? columns.stride : 1));
-        });
-      for (int index : {Input, Output, Residual})
-        row[index] =
-            b.advance(row[index], rows.size * buffers[index]->getRowStride() *
-                                      (index == Input ? layer.rows.stride : 1));
-    });
+    b.repeat(hasOneRow ? OpFoldResult(b.getIndexAttr(1))
+                       : arguments[RowWindows],
+             row, [&] {
+               SmallVector<Value> at(std::begin(row), std::end(row));
+               for (const WindowRun &run : runs)
+                 b.repeat(run.count, at, [&] {
+                   TileEmitter(*this, frame, rows, run.window, at[Input])
+                       .emit(at[Output], at[Residual],
+                             columns.output > plan.getColumns() ||
+                                 (isInterior && layer.rows.output > rows.size));
+                   for (int index : {Input, Output, Residual})
+                     at[index] = b.advance(
+                         at[index], run.window.size *
+                                        buffers[index]->getPixelStride() *
+                                        (index == Input ? columns.stride : 1));
+                 });
+               for (int index : {Input, Output, Residual})
+                 row[index] = b.advance(
+                     row[index], rows.size * buffers[index]->getRowStride() *
+                                     (index == Input ? layer.rows.stride : 1));
+             });
   };
   return defineKernel("depthwise", tiles, PointerCount, 2, emitRecord);
 }
@@ -245,7 +249,8 @@ Value DepthwiseStage::TileEmitter::loadGroup(const Cell &cell,
   for (std::optional<int64_t> &offset : offsets)
     if (offset)
       *offset -= near;
-  Value codes = b.gather(buffer.element, input.get(b, near), offsets, buffer.hasSlack());
+  Value codes =
+      b.gather(buffer.element, input.get(b, near), offsets, buffer.hasSlack());
   group = b.shuffle(stage.toStored(b, codes), order);
   if (!stage.multipliesPadding || present.size() == pixels)
     return group;
@@ -325,10 +330,9 @@ void DepthwiseStage::TileEmitter::accumulate(MutableArrayRef<Cell> cells) {
     if (core.overlapsLoads && stage.method == Method::Wide) {
       // A load fills the wait between a product and its addition.
       loadUpTo(position + 1);
-      Value multiplied =
-          stage.target.multiplyAdd(b, stage.method, Value(),
-                                   loadGroup(cells[index], term),
-                                   loadWeights(cells[index], term));
+      Value multiplied = stage.target.multiplyAdd(
+          b, stage.method, Value(), loadGroup(cells[index], term),
+          loadWeights(cells[index], term));
       loadUpTo(position + cells.size() + 1, /*loadsOne=*/true);
       cells[index].sums = b.expr(cells[index].sums) + multiplied;
       continue;

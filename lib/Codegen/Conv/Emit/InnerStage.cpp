@@ -31,7 +31,8 @@ private:
   void emitTile(Frame &frame, ArrayRef<Value> at, int64_t pixels) const;
   func::FuncOp emitKernel(TileClass &tiles, int64_t rows);
 
-  /// Returns the channels that are computed, including those that fill a vector.
+  /// Returns the channels that are computed, including those that fill a
+  /// vector.
   int64_t getWidth(const TileClass &tiles) const {
     return getVectorCount(tiles) * lanes;
   }
@@ -43,9 +44,11 @@ private:
   int64_t getStepBytes() const {
     return getStreamChannels() * depth * getBytes(packedType);
   }
-  /// Returns where the weights start that include a tile's `position`th channel.
+  /// Returns where the weights start that include a tile's `position`th
+  /// channel.
   int64_t getStreamOffset(int64_t position) const {
-    return position / getStreamChannels() * layer.rows.taps * steps * getStepBytes();
+    return position / getStreamChannels() * layer.rows.taps * steps *
+           getStepBytes();
   }
 
   int getInputAlignment() const {
@@ -62,8 +65,8 @@ private:
       (layer.columns.taps - 1) * input.getStoredChannels() + layer.depth,
       depth);
   const int64_t pixelStride = layer.columns.stride * input.getPixelStride();
-  /// The steps of a row, in the order in which they run. In straight code, those
-  /// that are a pixel apart follow each other.
+  /// The steps of a row, in the order in which they run. In straight code,
+  /// those that are a pixel apart follow each other.
   SmallVector<int64_t> order;
   /// The inputs that stay in registers for all records, by their offsets.
   DenseMap<int64_t, Value> held;
@@ -81,7 +84,8 @@ public:
   SmallVector<Value> emit(Value input, ArrayRef<Value> starts);
 
 private:
-  /// Emits a step for each of the input's `offsets`, and moves past the weights.
+  /// Emits a step for each of the input's `offsets`, and moves past the
+  /// weights.
   void emitSteps(ArrayRef<int64_t> offsets);
   SmallVector<int64_t> listOffsets(int64_t rows, int64_t steps) const;
 
@@ -143,13 +147,10 @@ void InnerStage::prepare(int64_t mostRows) {
   cutIntoTiles(layer.outputs, [](const Tile &) { return 0; });
   for (TileClass &tiles : classes) {
     int64_t width = llvm::alignTo(getWidth(tiles), getStreamChannels());
-    tiles.records.setTail(
-        [=, this](int64_t) {
-          return getStreamOffset(width);
-        },
-        [=, this, &tiles](int64_t index, ByteWriter &writer) {
-          packWeights(tiles.tiles[index], width, writer);
-        });
+    tiles.records.setTail([=, this](int64_t) { return getStreamOffset(width); },
+                          [=, this, &tiles](int64_t index, ByteWriter &writer) {
+                            packWeights(tiles.tiles[index], width, writer);
+                          });
   }
 }
 
@@ -197,10 +198,12 @@ void InnerStage::Pass::emitSteps(ArrayRef<int64_t> offsets) {
         return loaded[(step - 1) * operands + index + 1];
       return stage.loadInput(b, inputs.get(b, offset));
     }
-    int64_t position = positions[index ? index - pixels : 0] % stage.getStreamChannels();
+    int64_t position =
+        positions[index ? index - pixels : 0] % stage.getStreamChannels();
     return target.loadFactors(
         b, VectorType::get(stage.depth, stage.packedType),
-        weights.get(b, step * stage.getStepBytes() + position * bytes), alignment);
+        weights.get(b, step * stage.getStepBytes() + position * bytes),
+        alignment);
   };
   int64_t count = std::ssize(offsets) * operands;
   auto loadUpTo = [&](int64_t end) {
@@ -236,9 +239,12 @@ SmallVector<Value> InnerStage::Pass::emit(Value input, ArrayRef<Value> starts) {
   for (int64_t pixel = 0; pixel < pixels; ++pixel)
     llvm::append_range(state, starts);
   Value weights = b.advance(frame.record, stage.getStreamOffset(positions[0]));
-  // LLVM would spend a register on each address that two passes share.
+  // LLVM would spend a register on each address that two passes share, of which
+  // a short sum has few.
+  bool isPinned =
+      stage.target.core.loadReach && stage.layer.rows.taps * stage.steps > 2;
   for (Value pointer : {input, weights})
-    state.push_back(stage.target.core.loadReach ? b.pin(pointer, "r") : pointer);
+    state.push_back(isPinned ? b.pin(pointer, "r") : pointer);
 
   const Axis &rows = stage.layer.rows;
   int64_t steps = stage.steps, most = stage.getMostUnrolled();
@@ -309,14 +315,15 @@ void InnerStage::emitTile(Frame &frame, ArrayRef<Value> at,
           ownLanes.push_back(position % lanes);
         }
       if (!own.empty())
-      cell.sums = target.insertSums(
-          b, cell.sums ? cell.sums : b.poison(sumType), own, ownLanes);
+        cell.sums = target.insertSums(
+            b, cell.sums ? cell.sums : b.poison(sumType), own, ownLanes);
     }
   }
   for (Cell &cell : cells) {
     if (lanes > 1)
       cell.sums = b.expr(cell.sums) + loadStarts(cell.vector);
-    finish(frame, cell, {at[Output], at[Residual], pixels, Frame::Load::Cached});
+    finish(frame, cell,
+           {at[Output], at[Residual], pixels, Frame::Load::Cached});
   }
 }
 
@@ -341,18 +348,19 @@ func::FuncOp InnerStage::emitKernel(TileClass &tiles, int64_t rows) {
     if (layer.residual)
       first[Residual] =
           frame.seek(first[Residual], Slot::ResidualOffset, residual);
-    b.forEachPiece(rows, 1, first, rowStrides, [&](ArrayRef<Value> row, int64_t) {
-      b.forEachPiece(columns, plan.getColumns(), row, strides,
-                     [&](ArrayRef<Value> at, int64_t pixels) {
-                       emitTile(frame, at, pixels);
-                     });
-    });
+    b.forEachPiece(rows, 1, first, rowStrides,
+                   [&](ArrayRef<Value> row, int64_t) {
+                     b.forEachPiece(columns, plan.getColumns(), row, strides,
+                                    [&](ArrayRef<Value> at, int64_t pixels) {
+                                      emitTile(frame, at, pixels);
+                                    });
+                   });
   };
   // A lone pixel reads each weight once, so any other load is a large share.
   auto holdInputs = [&](KernelBuilder &b, ValueRange arguments) {
     held.clear();
-    if (rows * columns > 1 || layer.rows.taps > 1 || steps > getMostUnrolled() ||
-        !target.core.overlapsLoads)
+    if (rows * columns > 1 || layer.rows.taps > 1 ||
+        steps > getMostUnrolled() || !target.core.overlapsLoads)
       return;
     int64_t spare = target.core.registers - plan.getVectors() - 1;
     for (int64_t step = 0; step < std::min(steps, spare); ++step) {
@@ -372,7 +380,6 @@ void InnerStage::schedule(Span rows, std::vector<Call> &calls) {
         {kernel,
          getPointers(tiles, layer.rows.getOrigin(rows.begin), rows.begin),
          {tiles.records.count}});
-    split(calls.back(), tiles, rows.size() * layer.columns.output);
   }
 }
 

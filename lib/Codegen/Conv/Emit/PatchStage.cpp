@@ -37,21 +37,23 @@ void PatchStage::copyWindow(KernelBuilder &b, Value source,
     bytes *= std::exchange(taps, 1);
   // Whole registers are fastest. What they copy too much is overwritten next,
   // or has no weight.
-  int64_t copied = llvm::alignTo(
-      bytes, std::min<int64_t>(target.core.registerBytes, llvm::PowerOf2Ceil(bytes)));
+  int64_t copied =
+      llvm::alignTo(bytes, std::min<int64_t>(target.core.registerBytes,
+                                             llvm::PowerOf2Ceil(bytes)));
   constexpr int64_t kMostUnrolled = 16;
-  b.forEachPiece(
-      rows.taps, std::max<int64_t>(kMostUnrolled / taps, 1),
-      {source, destination},
-      {rows.dilation * input.getRowStride(), taps * bytes},
-      [&](ArrayRef<Value> at, int64_t count) {
-        for (int64_t row = 0; row < count; ++row)
-          for (int64_t tap = 0; tap < taps; ++tap)
-            copyBytes(b, target.core,
-                      b.advance(at[0], row * rows.dilation * input.getRowStride() +
-                                           tap * tapStride),
-                      b.advance(at[1], (row * taps + tap) * bytes), copied);
-      });
+  b.forEachPiece(rows.taps, std::max<int64_t>(kMostUnrolled / taps, 1),
+                 {source, destination},
+                 {rows.dilation * input.getRowStride(), taps * bytes},
+                 [&](ArrayRef<Value> at, int64_t count) {
+                   for (int64_t row = 0; row < count; ++row)
+                     for (int64_t tap = 0; tap < taps; ++tap)
+                       copyBytes(b, target.core,
+                                 b.advance(at[0], row * rows.dilation *
+                                                          input.getRowStride() +
+                                                      tap * tapStride),
+                                 b.advance(at[1], (row * taps + tap) * bytes),
+                                 copied);
+                 });
 }
 
 void PatchStage::schedule(Span outputs, std::vector<Call> &calls) {

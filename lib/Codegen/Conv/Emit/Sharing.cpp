@@ -100,7 +100,7 @@ void conv::shareCalls(KernelLibrary &library, Location loc,
     int64_t work = 0;
     for (const Call &call : run)
       work += countUnits(call) * call.split->work;
-    if (work >= kLeastSharedWork) {
+    if (work >= kLeastSharedWork && !library.target.core.isMicrocontroller) {
       shared.push_back(share(library, loc, run, work));
     } else {
       run = calls.take_front(std::max<size_t>(run.size(), 1));

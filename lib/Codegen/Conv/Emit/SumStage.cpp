@@ -50,9 +50,9 @@ Value SumStage::sumPixels(KernelBuilder &b, Value source, int64_t pixels,
   // A vector holds as many pixels of a block as fit.
   int64_t block = input.layout.block;
   int64_t together =
-      block ? std::clamp<int64_t>(
-                  std::max<int64_t>(target.core.byteLanes, 32) / block, 1,
-                  llvm::PowerOf2Ceil(pixels))
+      block ? std::clamp<int64_t>(std::max<int64_t>(target.core.byteLanes, 32) /
+                                      block,
+                                  1, llvm::PowerOf2Ceil(pixels))
             : 1;
   int64_t lanes = block ? together * block : channels;
   unsigned width = llvm::divideCeil(pixels, together) <= 128 ? 16 : 32;

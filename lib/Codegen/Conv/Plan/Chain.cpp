@@ -114,7 +114,8 @@ static size_t findChainEnd(const StageGraph &graph, size_t begin,
   }
 }
 
-static std::vector<Chain> formChainsForSpeed(const StageGraph &graph, int64_t cacheBytes) {
+static std::vector<Chain> formChainsForSpeed(const StageGraph &graph,
+                                             int64_t cacheBytes) {
   constexpr int64_t kFewestRows = 4;
   std::vector<Chain> chains;
   for (size_t begin = 0; begin < graph.nodes.size();

@@ -57,7 +57,8 @@ private:
 
 /// Cuts a graph into chains: so that large tensors stay in cache, or so that
 /// the arena is as small as can be, or within a `budget` that is not 0.
-std::vector<Chain> formChains(const StageGraph &graph, const KernelLibrary &library, int64_t budget);
+std::vector<Chain> formChains(const StageGraph &graph,
+                              const KernelLibrary &library, int64_t budget);
 
 } // namespace mlir::qopt::conv
 

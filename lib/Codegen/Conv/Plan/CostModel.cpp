@@ -50,8 +50,8 @@ WeightProfile::WeightProfile(const Layer &layer) {
 
 bool conv::foldsColumns(const Layer &layer, Method method) {
   const Axis &columns = layer.columns;
-  if (method == Method::Planar || method == Method::Sum || method == Method::Inner || layer.groups > 1 ||
-      columns.dilation > 1)
+  if (method == Method::Planar || method == Method::Sum ||
+      method == Method::Inner || layer.groups > 1 || columns.dilation > 1)
     return false;
   int64_t step = getStepDepth(method);
   return layer.depth < step || columns.taps > kMostColumnTaps ||
@@ -267,22 +267,24 @@ static Choice chooseInner(const Layer &layer, const Core &core,
 
   Choice best;
   int64_t columns = layer.columns.output;
-  for (int64_t channels = mac.lanes; channels <= std::max<int64_t>(4, 2 * mac.lanes); channels *= 2)
+  for (int64_t channels = mac.lanes;
+       channels <= std::max<int64_t>(4, 2 * mac.lanes); channels *= 2)
     for (int64_t pixels = 1; pixels <= (channels > 4 ? 1 : columns); ++pixels) {
       // Only the lanes of a vector are summed in several passes.
       if (pixels * std::min<int64_t>(channels, mac.lanes > 1 ? 2 : 4) >
           core.mostAccumulators)
         break;
-      double cycles =
-          layer.rows.output *
-          sumPieces(layer.outputs, channels, [&](int64_t c) {
-            return sumPieces(columns, pixels,
-                             [&](int64_t x) { return getTileCycles(x, c); });
-          });
+      double cycles = layer.rows.output *
+                      sumPieces(layer.outputs, channels, [&](int64_t c) {
+                        return sumPieces(columns, pixels, [&](int64_t x) {
+                          return getTileCycles(x, c);
+                        });
+                      });
       // A shorter last tile is more code.
       cycles *= columns % pixels ? 1.02 : 1;
       if (cycles < best.cycles)
-        best = {Method::Inner, mac.lanes, channels / mac.lanes, 1, pixels, cycles};
+        best = {Method::Inner, mac.lanes, channels / mac.lanes, 1,
+                pixels,        cycles};
     }
   return best;
 }
@@ -352,8 +354,7 @@ Choice conv::chooseChannelSchedule(const Layer &layer, const Core &core,
   WeightProfile weights(layer);
   Choice best;
   for (const MacInstruction &mac : core.macs) {
-    if (mac.method == Method::Planar ||
-        !applies(mac.method, layer, weights))
+    if (mac.method == Method::Planar || !applies(mac.method, layer, weights))
       continue;
     // A long epilogue would spill large register groups, and a spill grows with
     // the vector length until it overruns the stack.
@@ -361,7 +362,8 @@ Choice conv::chooseChannelSchedule(const Layer &layer, const Core &core,
                            (layer.inputType.isF32() && !layer.fused.empty());
     if (core.hasRegisterGroups && mac.registers > 2 && hasLongEpilogue)
       continue;
-    Choice choice = mac.method == Method::Inner ? chooseInner(layer, core, mac) : layer.isChannelwise()
+    Choice choice = mac.method == Method::Inner ? chooseInner(layer, core, mac)
+                    : layer.isChannelwise()
                         ? chooseDepthwise(layer, core, mac, weights)
                         : chooseDense(layer, core, mac, weights, isBlocked);
     if (choice.cycles < best.cycles)
@@ -385,8 +387,7 @@ static double getUnfoldCycles(const Layer &layer, const Core &core) {
          (5 + column * llvm::PowerOf2Ceil(columns.output));
 }
 
-Choice conv::choosePlanarSchedule(const Layer &layer,
-                                  const Core &core) {
+Choice conv::choosePlanarSchedule(const Layer &layer, const Core &core) {
   if (llvm::none_of(core.macs, [](const MacInstruction &mac) {
         return mac.method == Method::Planar;
       }))
@@ -409,8 +410,7 @@ Choice conv::choosePlanarSchedule(const Layer &layer,
   for (const MacInstruction &mac : core.macs) {
     if (mac.method != Method::Planar)
       continue;
-    int64_t chains =
-        std::min(core.registers / 2 / mac.registers, kMostChains);
+    int64_t chains = std::min(core.registers / 2 / mac.registers, kMostChains);
 
     // A tap is skipped only if none of the channels that share it needs it.
 

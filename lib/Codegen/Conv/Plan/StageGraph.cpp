@@ -98,8 +98,9 @@ Layout StageGraph::chooseLayout(const Layer &layer) const {
 
   // A sole reader gets its padding without a copy.
   Layout layout = {.multiple = kWordChannels};
-  if (auto user = dyn_cast<kernel::ConvOp>(*layer.result.user_begin());
-      user && layer.result.hasOneUse())
+  if (!layer.result.hasOneUse())
+    return layout;
+  if (auto user = dyn_cast<kernel::ConvOp>(*layer.result.user_begin()))
     if (Layer reader(user);
         !foldsColumns(reader, getSchedule(reader).getMethod()))
       return addPadding(layout, reader);

@@ -126,7 +126,6 @@ SmallVector<Value> AArch64Target::loadStream(KernelBuilder &b, Type type,
       });
 }
 
-std::unique_ptr<ConvTarget>
-conv::createAArch64Target(const Core &core) {
+std::unique_ptr<ConvTarget> conv::createAArch64Target(const Core &core) {
   return std::make_unique<AArch64Target>(core);
 }

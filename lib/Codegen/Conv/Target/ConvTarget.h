@@ -42,7 +42,8 @@ public:
   virtual Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
                             Value activations, Value weights) const;
 
-  /// Loads the factors of one step of `Inner`. LLVM neither merges the load with another nor reuses it.
+  /// Loads the factors of one step of `Inner`. LLVM neither merges the load
+  /// with another nor reuses it.
   virtual Value loadFactors(KernelBuilder &b, VectorType type, Value pointer,
                             int alignment) const {
     return b.loadVolatile(type, pointer, 0, alignment);

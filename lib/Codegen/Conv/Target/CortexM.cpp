@@ -16,7 +16,8 @@ public:
   Value loadFactors(KernelBuilder &b, VectorType type, Value pointer,
                     int alignment) const override;
   int64_t getFactorParts() const override { return 2; }
-  Value getFactorPart(KernelBuilder &b, Value factors, int64_t part) const override;
+  Value getFactorPart(KernelBuilder &b, Value factors,
+                      int64_t part) const override;
   Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
                     Value activations, Value weights) const override;
 };
@@ -40,8 +41,7 @@ public:
 
 /// Four factors are one word of bytes, or a vector of two words of halves.
 Value ArmDSPTarget::loadFactors(KernelBuilder &b, VectorType type,
-                                Value pointer,
-                                int alignment) const {
+                                Value pointer, int alignment) const {
   Type words = b.getI32Type();
   if (type.getElementType().isInteger(16))
     words = VectorType::get(2, words);

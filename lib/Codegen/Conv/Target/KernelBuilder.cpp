@@ -47,9 +47,11 @@ Expr KernelBuilder::loadVolatile(Type type, Value pointer, int64_t offset,
   return loaded;
 }
 
-void KernelBuilder::store(Value value, Value pointer, int64_t offset, int alignment) {
+void KernelBuilder::store(Value value, Value pointer, int64_t offset,
+                          int alignment) {
   LLVM::StoreOp::create(*this, value, advance(pointer, offset),
-alignment ? alignment : getElementAlignment(value.getType()));
+                        alignment ? alignment
+                                  : getElementAlignment(value.getType()));
 }
 
 namespace {
@@ -122,10 +124,11 @@ void KernelBuilder::scatter(Value vector, Value pointer,
   Value ordered = shuffle(vector, order);
   // Pieces that are whole words are stored as such, and not byte by byte.
   int64_t step = getBytes(getElementTypeOrSelf(vector)), unit = 1;
-  if (int64_t bytes = getLanes(vector) * step; step < 4 && bytes > 4 && bytes % 4 == 0 &&
-      llvm::all_of(
-          runs,
-          [&](const Run &run) { return run.lanes.size() * step % 4 == 0; })) {
+  if (int64_t bytes = getLanes(vector) * step;
+      step < 4 && bytes > 4 && bytes % 4 == 0 &&
+      llvm::all_of(runs, [&](const Run &run) {
+        return run.lanes.size() * step % 4 == 0;
+      })) {
     unit = 4 / step;
     ordered = reinterpret(ordered, getI32Type());
   }
@@ -354,8 +357,10 @@ Value NearAddresses::get(KernelBuilder &b, int64_t offset) {
   for (auto [distance, base] : llvm::reverse(bases))
     if (!reach || std::abs(offset - distance) <= reach)
       return b.advance(base, offset - distance);
-  // Offsets mostly grow, so the new base lies ahead.
-  int64_t distance = offset + llvm::alignDown(reach, 16);
-  bases.emplace_back(distance, b.pin(b.advance(bases[0].second, distance), "r"));
+  // Later offsets mostly lie further out.
+  int64_t lead = llvm::alignDown(reach, 16);
+  int64_t distance = offset < 0 ? offset - lead : offset + lead;
+  bases.emplace_back(distance,
+                     b.pin(b.advance(bases[0].second, distance), "r"));
   return get(b, offset);
 }

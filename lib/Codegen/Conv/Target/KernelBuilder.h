@@ -38,7 +38,8 @@ public:
 
   /// Accesses what is aligned to its element, or to `alignment` bytes.
   Expr load(Type type, Value pointer, int64_t offset = 0, int alignment = 0);
-  Expr loadVolatile(Type type, Value pointer, int64_t offset, int alignment = 0);
+  Expr loadVolatile(Type type, Value pointer, int64_t offset,
+                    int alignment = 0);
   void store(Value value, Value pointer, int64_t offset = 0, int alignment = 0);
 
   /// Loads a lane from each of `offsets`; those without one are zero. No other

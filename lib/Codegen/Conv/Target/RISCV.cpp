@@ -179,6 +179,7 @@ void RISCVTarget::storeStrided(KernelBuilder &b, Value bytes, Value pointer,
       b, b.getStringAttr("llvm.experimental.vp.strided.store"), operands);
 }
 
-std::unique_ptr<ConvTarget> conv::createRISCVTarget(const Core &core, kernel::TargetAttr target) {
+std::unique_ptr<ConvTarget> conv::createRISCVTarget(const Core &core,
+                                                    kernel::TargetAttr target) {
   return std::make_unique<RISCVTarget>(core, target);
 }
