@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares qopt's code with XNNPACK: timed on the host, and estimated for emulated cores."""
+"""Compares qopt's code with XNNPACK or CMSIS-NN: timed on the host, or else estimated."""
 
 import argparse
 import csv
@@ -36,6 +36,10 @@ CORES = {
     "a55": Core("aarch64-linux-gnu", ("--cpu=cortex-a55",), 15.5),
     "n1": Core("aarch64-linux-gnu", ("--cpu=neoverse-n1",), 32),
     "v2": Core("aarch64-linux-gnu", ("--cpu=neoverse-v2",), 128),
+    "m4": Core("thumbv7em-none-eabihf", ("--cpu=cortex-m4",), 2),
+    "m7": Core("thumbv7em-none-eabihf", ("--cpu=cortex-m7",), 2),
+    "m55": Core("thumbv8.1m.main-none-eabihf", ("--cpu=cortex-m55",), 8),
+    "m85": Core("thumbv8.1m.main-none-eabihf", ("--cpu=cortex-m85",), 8),
 }
 
 
@@ -119,19 +123,25 @@ class Benchmark:
     def estimate(self, name: str) -> Result:
         core = CORES[name]
         numbers = self.compile("net.o", f"--target={core.triple}", *core.flags)
-        sizes = [
+        flags = [
             f"-D{role}_SIZES="
             + ",".join(str(numbers[f"{role}{n}_BYTES"]) for n in range(numbers[f"{role}_COUNT"]))
             for role in ("INPUT", "OUTPUT")
         ]
+        total = sum(n for name, n in numbers.items() if re.fullmatch(r"\w+PUT\d+_BYTES", name))
+        flags.append(f"-DTOTAL_SIZE={total}")
+        is_bare = core.triple.startswith("thumb")
+        if is_bare:
+            script = HERE.parent / "examples" / "cortex-m" / "an547.ld"
+            flags += ["-ffreestanding", "-nostdlib", "-meabi", "gnu", f"-T{script}"]
         program = self.folder / "repeat"
-        run("clang-22", f"--target={core.triple}", "-fuse-ld=lld", "-static", "-O1", *sizes,
+        run("clang-22", f"--target={core.triple}", "-fuse-ld=lld", "-static", "-O1", *flags,
             f"-I{self.folder}", HERE / "repeat.c", self.folder / "net.o", "-o", program)  # fmt: skip
         emucost = HERE / "emucost" / "emucost"
         cost = json.loads(run(sys.executable, emucost, "--core", name, "--", program, "{runs}"))
-        cycles = cost.get("cycles_with_caches", cost["cycles"])
+        cycles = cost.get("cycles_with_caches") or cost.get("pipeline_cycles") or cost["cycles"]
         share = self.count_macs() / cycles / core.peak_macs_per_cycle
-        with open(HERE / "xnnpack.tsv", newline="") as file:
+        with open(HERE / ("cmsis-nn.tsv" if is_bare else "xnnpack.tsv"), newline="") as file:
             for row in csv.DictReader(file, delimiter="\t"):
                 if (row["model"], row["core"]) == (self.model.stem, name):
                     ratio = int(row["board_cycles"]) / cycles
@@ -163,7 +173,7 @@ def main() -> None:
     ]
 
     results: list[Result] = []
-    print("| Core | Model | qopt | Against XNNPACK | Share of int8 peak |\n|---|---|---|---|---|")
+    print("| Core | Model | qopt | Against its peer | Share of int8 peak |\n|---|---|---|---|---|")
     for core in options.cores.split(","):
         for model in models:
             with tempfile.TemporaryDirectory() as folder:
