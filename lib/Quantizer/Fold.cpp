@@ -5,6 +5,7 @@
 #include "qopt/Dialect/QOpt/IR/MathOps.h"
 #include "qopt/Dialect/QOpt/IR/MovementOps.h"
 #include "qopt/Dialect/QOpt/IR/NNOps.h"
+#include "qopt/Dialect/QOpt/Transforms/Transposes.h"
 #include "qopt/Quantizer/Transforms.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -368,6 +369,10 @@ void qopt::populateFoldPatterns(RewritePatternSet &patterns,
 LogicalResult qopt::foldModel(func::FuncOp function, const Scheme &scheme) {
   if (isQuantizedModel(function))
     return success();
+  // It takes two transposes to cancel.
+  if (scheme.foldsLayers &&
+      llvm::hasNItemsOrMore(function.getOps<TransposeOp>(), 2))
+    removeTransposes(function);
   adoptTrainedRanges(function, scheme);
   RewritePatternSet patterns(function.getContext());
   populateFoldPatterns(patterns, scheme);

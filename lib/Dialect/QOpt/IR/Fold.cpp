@@ -223,10 +223,10 @@ static Attribute foldWithoutData(Operation *op) {
     return makeInts(result, std::ssize(input));
   if (isa<ShapeOp>(op) && !ShapedType::isDynamicShape(input))
     return makeInts(result, input);
-  auto fill = dyn_cast<FillOp>(op);
-  if (fill && getConstant(fill.getValue()) && keepsQParam(op))
-    return getConstant(fill.getValue())
-        .bitcast(getStorage(result).getElementType())
+  DenseElementsAttr source = getConstant(op->getOperand(isa<FillOp>(op)));
+  if (isa<ExpandDimsOp, FillOp, ReshapeOp, TransposeOp>(op) && source &&
+      source.isSplat() && keepsQParam(op))
+    return source.bitcast(getStorage(result).getElementType())
         .resizeSplat(getStorage(result));
   return nullptr;
 }

@@ -1,1 +1,8 @@
-add_qopt_library(QOptShapes Feedback.cpp FixShapes.cpp Prefixes.cpp RuntimeSlices.cpp LINK_LIBS QOptDialect)
+add_qopt_library(QOptShapes
+  Feedback.cpp
+  FixShapes.cpp
+  Layouts.cpp
+  Prefixes.cpp
+  RuntimeSlices.cpp
+  Transposes.cpp
+  LINK_LIBS QOptDialect)

@@ -36,4 +36,16 @@ def CloseFeedbackPass : Pass<"qopt-close-feedback", "::mlir::ModuleOp"> {
   ];
 }
 
+def RemoveTransposesPass
+    : Pass<"qopt-remove-transposes", "::mlir::func::FuncOp"> {
+  let summary = "Remove the transposes that a channels-first model brings";
+  let description = [{
+    Ops that work in any layout, such as arithmetic, pads, slices and joins, take
+    the one in which the least data is transposed around them. Transposes also
+    pass reshapes and reductions, merge with each other, and vanish into the
+    weights of a fully connected layer. Inputs and outputs keep their layout.
+  }];
+  let dependentDialects = ["::mlir::qopt::QOptDialect"];
+}
+
 #endif // QOPT_DIALECT_QOPT_TRANSFORMS_PASSES_TD
