@@ -132,7 +132,7 @@ QType qopt::getQType(MLIRContext *context, const Encoding &encoding,
   return QType::get(encoding.isSigned ? quant::QuantizationFlags::Signed : 0,
                     IntegerType::get(context, encoding.bits),
                     Float32Type::get(context), qparam.scale, qparam.zeroPoint,
-                    encoding.getStorageMin(), encoding.getMax());
+                    encoding.getStorageMin(), encoding.getStorageMax());
 }
 
 quant::QuantizedType qopt::getQType(MLIRContext *context,
@@ -147,7 +147,8 @@ quant::QuantizedType qopt::getQType(MLIRContext *context,
   return quant::UniformQuantizedPerAxisType::get(
       encoding.isSigned ? quant::QuantizationFlags::Signed : 0,
       IntegerType::get(context, encoding.bits), Float32Type::get(context),
-      scales, zeroPoints, axis, encoding.getStorageMin(), encoding.getMax());
+      scales, zeroPoints, axis, encoding.getStorageMin(),
+      encoding.getStorageMax());
 }
 
 QType qopt::getQType(Value value) {

@@ -90,6 +90,24 @@ static RuntimeProfile describeEthosU() {
   return runtime;
 }
 
+/// The ops that ONNX Runtime's CPU provider fuses with their quantize pairs, or
+/// lets codes pass through. It has no 16-bit kernels, so export writes those
+/// ops in float; what they gain over float ones is their 8-bit weights.
+static RuntimeProfile describeOnnxRuntime() {
+  RuntimeProfile runtime{
+      "onnxruntime", "ONNX Runtime", {}, Float | Integer | Int16};
+  runtime.hasDynamicRange = runtime.widensCodes = runtime.readsOnnx = true;
+  // Without VNNI, x86 adds two products of up to 255 times this in 16 bits.
+  runtime.maxWeightCode = 64;
+  add(runtime, Int8,
+      "add average_pool_2d batch_matmul concatenation conv_2d depth_to_space "
+      "depthwise_conv_2d embedding_lookup expand_dims fully_connected gather "
+      "leaky_relu logistic max_pool_2d mean mul pad pad_v2 relu relu6 reshape "
+      "resize_bilinear resize_nearest_neighbor select shape slice softmax "
+      "split split_v squeeze strided_slice transpose transpose_conv");
+  return runtime;
+}
+
 bool RuntimeProfile::hasKernel(Operation *op, KernelTypes type) const {
   if (!isa_and_present<QOptDialect>(op->getDialect()))
     return true;
@@ -99,7 +117,8 @@ bool RuntimeProfile::hasKernel(Operation *op, KernelTypes type) const {
 
 ArrayRef<RuntimeProfile> qopt::getRuntimes() {
   static const RuntimeProfile runtimes[] = {describeLiteRT(), describeMicro(),
-                                            describeEthosU()};
+                                            describeEthosU(),
+                                            describeOnnxRuntime()};
   return runtimes;
 }
 

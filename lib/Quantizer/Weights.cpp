@@ -76,9 +76,13 @@ static std::optional<int> getChannelAxis(WeightedOpInterface layer,
 WeightPlan qopt::planWeights(WeightedOpInterface layer, const Scheme &scheme,
                              ArrayRef<float> weights, ArrayRef<float> bias) {
   Granularity granularity = getGranularity(layer, scheme);
+  Encoding encoding =
+      scheme.getWeightEncoding(getPrecision(layer), granularity);
+  if (scheme.runtime && getPrecision(layer) == Precision::Int8 &&
+      !layer.getWeightLayout().isDepthwise())
+    encoding.limit = scheme.runtime->maxWeightCode;
   WeightPlan plan =
-      planFromRanges(layer.getWeightOperand().get(), weights,
-                     scheme.getWeightEncoding(getPrecision(layer), granularity),
+      planFromRanges(layer.getWeightOperand().get(), weights, encoding,
                      getChannelAxis(layer, granularity));
   fitToBias(plan, layer, bias);
   return plan;

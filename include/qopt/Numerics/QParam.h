@@ -50,9 +50,14 @@ struct Encoding {
   /// The zero point is 0, and the lowest code is left unused.
   bool isSymmetric = false;
   Formula formula = Formula::TFLite;
+  /// No code is greater, even if the bits would hold it.
+  int64_t limit = INT64_MAX;
 
-  int64_t getMax() const { return (int64_t{1} << (bits - isSigned)) - 1; }
-  int64_t getStorageMin() const { return isSigned ? -getMax() - 1 : 0; }
+  int64_t getStorageMax() const {
+    return (int64_t{1} << (bits - isSigned)) - 1;
+  }
+  int64_t getStorageMin() const { return isSigned ? -getStorageMax() - 1 : 0; }
+  int64_t getMax() const { return std::min(getStorageMax(), limit); }
   int64_t getMin() const { return isSymmetric ? -getMax() : getStorageMin(); }
 
   /// Returns the qparam that covers a finite `range` and holds zero exactly.

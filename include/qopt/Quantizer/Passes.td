@@ -154,7 +154,7 @@ def QuantizeMinMaxPass : QuantizerPass<"quantize-minmax"> {
     Option<"keepRanges", "keep-ranges", "bool", "false",
            "Leave the ranges in the IR">,
     Option<"runtime", "runtime", "std::string", "",
-           "Who will run the result: litert, qopt, micro or ethos-u">,
+           "Who will run the result: litert, qopt, micro, ethos-u or onnxruntime">,
     Option<"explain", "explain", "bool", "false",
            "Say in a remark why each value has its qparam">,
   ];

@@ -47,9 +47,14 @@ struct RuntimeProfile {
   /// Whether the kernels are TFLite Micro's: without 64-bit indices, without
   /// the options of an LSTM, and with a ReLU6 that cannot rescale.
   bool isMicro = false;
+  /// Whether it reads ONNX files, and not TFLite's.
+  bool readsOnnx = false;
+  /// The largest int8 weight that its quick kernels take, other than in a
+  /// depthwise layer.
+  int64_t maxWeightCode = 127;
 };
 
-/// Returns the runtimes of TFLite files. The first is the default.
+/// Returns all runtimes. The first is the default.
 ArrayRef<RuntimeProfile> getRuntimes();
 
 /// The error lists the known names.
