@@ -131,7 +131,8 @@ void python::bindModel(nb::module_ &module) {
             model.session->run(
                 [&] { return saveModel(*model.module, path.native()); });
           },
-          "path"_a, "Writes a .tflite, .circle, .mlir or .tosa.mlir file.")
+          "path"_a,
+          "Writes a .tflite, .circle, .onnx, .mlir or .tosa.mlir file.")
       .def(
           "to_bytes",
           [](Model &model, const std::string &format) {
@@ -139,7 +140,7 @@ void python::bindModel(nb::module_ &module) {
             return nb::bytes(bytes.data(), bytes.size());
           },
           "format"_a = "tflite",
-          "Returns such a file: tflite, circle, mlir or tosa.")
+          "Returns such a file: tflite, circle, onnx, mlir or tosa.")
       .def("__str__",
            [](Model &model) { return toText(serialize(model, "mlir")); });
 

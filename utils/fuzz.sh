@@ -7,7 +7,7 @@ build_sanitized
 
 seconds=${1:-1200}
 readers=("${@:2}")
-((${#readers[@]})) || readers=(model arrays image config statistics)
+((${#readers[@]})) || readers=(model onnx arrays image config statistics)
 corpus=build-sanitize/corpus
 [[ -d $corpus ]] || .venv/bin/python test/python/fuzz_seeds.py $corpus
 for reader in "${readers[@]}"; do

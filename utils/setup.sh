@@ -5,6 +5,7 @@ BUILD_PACKAGES=(
   liblld-22-dev libmlir-22-dev libzip-dev lld-22 llvm-22-dev llvm-22-tools
   mlir-22-tools ninja-build python3-dev python3-venv
   libgif-dev libjpeg-dev libspng-dev libtiff-dev libwebp-dev
+  libonnx-dev libprotobuf-dev protobuf-compiler
 )
 TEST_PACKAGES=(
   git libjemalloc2 libtcmalloc-minimal4 qemu-user qemu-system-misc

@@ -44,7 +44,7 @@ MLIR_CAPI_EXPORTED void qoptContextDestroy(MlirContext context);
 // Models
 //===----------------------------------------------------------------------===//
 
-/// Read a TFLite, Circle or MLIR model. Test the result with
+/// Read a TFLite, Circle, ONNX or MLIR model. Test the result with
 /// `mlirModuleIsNull`.
 MLIR_CAPI_EXPORTED MlirModule qoptModelLoad(MlirContext context,
                                             MlirStringRef path);
@@ -52,10 +52,11 @@ MLIR_CAPI_EXPORTED MlirModule qoptModelParse(MlirContext context,
                                              MlirStringRef bytes);
 MLIR_CAPI_EXPORTED void qoptModelDestroy(MlirModule model);
 
-/// Writes a `.tflite`, `.circle`, `.mlir` or `.tosa.mlir` file.
+/// Writes a `.tflite`, `.circle`, `.onnx`, `.mlir` or `.tosa.mlir` file.
 MLIR_CAPI_EXPORTED MlirLogicalResult qoptModelSave(MlirModule model,
                                                    MlirStringRef path);
-/// Passes on the bytes of such a file: "tflite", "circle", "mlir" or "tosa".
+/// Passes on the bytes of such a file: "tflite", "circle", "onnx", "mlir" or
+/// "tosa".
 MLIR_CAPI_EXPORTED MlirLogicalResult
 qoptModelSerialize(MlirModule model, MlirStringRef format,
                    MlirStringCallback callback, void *userData);

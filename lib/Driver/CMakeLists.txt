@@ -4,6 +4,7 @@ add_qopt_library(QOptDriver
   Compile.cpp
   Driver.cpp
   ForeignFiles.cpp
+  Formats.cpp
   Inspect.cpp
   NamedOptions.cpp
   OptionReader.cpp
@@ -18,5 +19,6 @@ add_qopt_library(QOptDriver
   QOptAccuracy
   QOptCodegen
   QOptData
+  QOptONNX
   QOptTFLite
   QOptToTosa)

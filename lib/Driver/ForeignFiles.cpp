@@ -22,8 +22,9 @@ static constexpr StringLiteral kFromWeights =
 static constexpr Foreign kSavedModel = {"a TensorFlow SavedModel",
                                         kFromTensorFlow};
 static constexpr Foreign kPyTorch = {
-    "a PyTorch file", "load the model, and convert it to .tflite with "
-                      "litert-torch"};
+    "a PyTorch file",
+    "load the model, and convert it with torch.onnx.export or "
+    "litert-torch"};
 static constexpr Foreign kArrays = {
     "a file of NumPy arrays",
     "give the model first, and samples with --calib, --input or --data"};
@@ -59,14 +60,9 @@ static std::optional<Foreign> identify(StringRef bytes, StringRef path) {
   // A pickle of the number with which torch.save used to begin.
   if (bytes.starts_with("\x80\x02\x8a\x0a"))
     return kPyTorch;
-  // Protocol buffers have no magic number, but these begin with a version and
-  // then a string or a message. A SavedModel's version is 1, and ONNX's higher.
-  if (bytes.size() > 2 && bytes[0] == '\x08' && bytes[1] != 0 &&
-      (bytes[2] & 7) == 2)
-    return bytes[1] == 1
-               ? kSavedModel
-               : Foreign{"an ONNX model", "convert it to .tflite, for example "
-                                          "with onnx2tf"};
+  // A protocol buffer that begins with the version 1, and then a message.
+  if (bytes.starts_with("\x08\x01") && bytes.size() > 2 && (bytes[2] & 7) == 2)
+    return kSavedModel;
   if (sys::path::extension(path).equals_insensitive(".pb") &&
       bytes.contains('\0'))
     return Foreign{"a TensorFlow graph", kFromTensorFlow};
@@ -89,5 +85,6 @@ Error mlir::qopt::refuseFolder(StringRef path) {
     return Error::success();
   if (sys::fs::exists(path + "/saved_model.pb"))
     return refuse(path, kSavedModel);
-  return refuse(path, {"a folder", "give a .tflite, .circle or .mlir file"});
+  return refuse(path,
+                {"a folder", "give a .tflite, .circle, .onnx or .mlir file"});
 }

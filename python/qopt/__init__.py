@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _loader, _native, _samples  # noqa: F401 (_loader must come first)
 from ._native import CompiledModel, Model
 from ._samples import Samples
-from ._types import Comparison, Error, ModelWarning, Tensor
+from ._types import Comparison, Error, ModelWarning, OnnxModel, OnnxProgram, Tensor
 
 __all__ = [
     "Comparison", "CompiledModel", "Error", "Model", "ModelWarning", "Progress", "Samples",
@@ -31,10 +31,19 @@ Progress: TypeAlias = Callable[[str, int, int], object]
 """Called with a stage's name, the steps done, and the steps in all."""
 
 
-def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Model:
-    """Reads a TFLite, Circle or MLIR model, from a path or from the bytes of a file."""
+def load(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview | OnnxModel | OnnxProgram,
+) -> Model:
+    """Reads a TFLite, Circle, ONNX or MLIR model, from a path or from the bytes of a file.
+
+    An `onnx.ModelProto` will do as well, and so will the result of `torch.onnx.export`.
+    """
     if isinstance(source, str | os.PathLike):
         return _native.load(source)
+    if isinstance(source, OnnxProgram):
+        source = source.model_proto
+    if isinstance(source, OnnxModel):
+        source = source.SerializeToString()
     return _native.parse(bytes(source))
 
 

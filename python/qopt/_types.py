@@ -1,11 +1,11 @@
-"""The values that qopt returns and raises."""
+"""The values that qopt takes, returns and raises."""
 
 import html
 import os
 import sys
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -68,3 +68,18 @@ class Comparison:
             f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(self.page)}" '
             'style="width: 100%; height: 720px; border: 0"></iframe>'
         )
+
+
+@runtime_checkable
+class OnnxModel(Protocol):
+    """An `onnx.ModelProto`, without a need for that package."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+@runtime_checkable
+class OnnxProgram(Protocol):
+    """What `torch.onnx.export` returns."""
+
+    @property
+    def model_proto(self) -> OnnxModel: ...

@@ -55,7 +55,7 @@ static void testFailures(MlirContext context, MlirModule model) {
   CHECK(qoptExecutableIsNull(
       qoptExecutableCreate(model, 1, &(QOptOption){"cpu", "z80"})));
   CHECK(mlirLogicalResultIsFailure(
-      qoptModelSerialize(model, text("onnx"), printLine, "")));
+      qoptModelSerialize(model, text("caffe"), printLine, "")));
 }
 
 static void testDescriptions(MlirModule model) {

@@ -1,4 +1,4 @@
-foreach(reader Arrays Config Image Model Statistics)
+foreach(reader Arrays Config Image Model Onnx Statistics)
   string(TOLOWER qopt-fuzz-${reader} target)
   # Other builds only compile the fuzzers, so that those keep up with the code.
   if(QOPT_SANITIZE)
@@ -12,3 +12,8 @@ foreach(reader Arrays Config Image Model Statistics)
   target_compile_definitions(${target} PRIVATE
     QOPT_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/classifier.mlir")
 endforeach()
+
+# Its mutator edits the parsed model.
+target_include_directories(qopt-fuzz-onnx SYSTEM PRIVATE
+  $<TARGET_PROPERTY:QOptONNX,BINARY_DIR>)
+add_dependencies(qopt-fuzz-onnx QOptONNX)

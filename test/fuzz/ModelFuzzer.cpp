@@ -1,47 +1,16 @@
 //===- ModelFuzzer.cpp - Fuzz model files, through to code ----------------===//
 
-#include "Fuzzer.h"
+#include "Models.h"
 
-#include "qopt/Codegen/Compile.h"
-#include "qopt/Dialect/QOpt/IR/ControlOps.h"
-#include "qopt/Driver/Compile.h"
-#include "qopt/Driver/Inspect.h"
 #include "qopt/Format/TFLite/TFLite.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/Endian.h"
-#include "llvm/Support/xxhash.h"
 
 #include <random>
 
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::fuzzing;
-
-/// Returns whether running `model` is sure to take little time and memory.
-static bool isQuick(ModuleOp model) {
-  OwningOpRef<ModuleOp> fixed = fixShapes(model, CompileOptions());
-  auto isSmall = [](Type type) {
-    return cast<ShapedType>(type).getNumElements() < 1 << 12;
-  };
-  auto check = [&](Operation *op) {
-    auto function = dyn_cast<func::FuncOp>(op);
-    TypeRange types = function ? TypeRange(function.getArgumentTypes())
-                               : TypeRange(op->getResultTypes());
-    return isa<WhileOp>(op) || !llvm::all_of(types, isSmall)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  return fixed && !fixed->walk(check).wasInterrupted();
-}
-
-static llvm::Expected<std::unique_ptr<SampleSource>>
-openRandomSample(ArrayRef<TensorSpec> inputs) {
-  LazyArrays arrays;
-  for (auto [input, array] : llvm::zip(inputs, createRandomSample(inputs)))
-    arrays.push_back(LazyArray::wrap(input.name, array));
-  return bindArrays(std::move(arrays), inputs);
-}
 
 QOPT_FUZZ(bytes) {
   MLIRContext *context = getContext();
@@ -52,27 +21,7 @@ QOPT_FUZZ(bytes) {
     if (FailureOr<std::string> file = serializeModel(*model, format);
         succeeded(file))
       require(!!importModel({*file, "export"}, context), "an export imports");
-
-  // The input chooses among the slow things that can be done to it.
-  static const TargetOptions kTargets[] = {
-      {"x86_64-linux-gnu", "znver4", ""},
-      {"aarch64-linux-gnu", "cortex-a53", ""},
-      {"aarch64-linux-gnu", "neoverse-v2", ""},
-      {"riscv64-linux-gnu", "", ""}};
-  uint64_t choice = llvm::xxh3_64bits(bytes);
-  CompileOptions options;
-  options.optimize = choice / 8 % 2 ? Optimize::Memory : Optimize::Speed;
-  if (choice % 8 == 0 && isQuick(*model)) {
-    (void)runModel(*model, options, openRandomSample);
-  } else if (choice % 8 == 1 && isQuick(*model)) {
-    QuantizeOptions quantize;
-    quantize.work.threads = 1;
-    if (succeeded(quantizeModel(*model, openRandomSample, quantize)))
-      require(succeeded(verify(*model)), "a quantized model is valid");
-  } else {
-    options.target = kTargets[choice / 16 % std::size(kTargets)];
-    (void)compile(*model, options);
-  }
+  useModel(*model, bytes);
 }
 
 // NOLINTBEGIN(readability-identifier-naming)

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import random_programs
 from lite_graph import Graph, get_outputs, serialize
+from onnx_cases import CASES
+from onnx_models import collect_operator_tests, make_symbolic
 from PIL import Image
 from recipes import RECIPES, add_case
 from test_images import MODES, draw
@@ -34,6 +36,15 @@ def write_model(folder):
                 path = folder / f"{source.stem}{number}.{suffix}"
                 command = [tools.BIN / "qopt-translate", f"--export-{suffix}", "-o", path]
                 subprocess.run(command, input=part.encode(), capture_output=True)
+
+
+def write_onnx(folder):
+    models = {name: model for name, model, _, _ in collect_operator_tests()}
+    for name, (model, axes) in CASES.items():
+        models |= {name: model, f"{name}_symbolic": make_symbolic(model, axes)}
+    for name, model in models.items():
+        if model.ByteSize() <= MOST_MODEL_BYTES:
+            (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
 
 
 def write_arrays(folder):
@@ -74,7 +85,14 @@ def write_statistics(folder):
 
 
 if __name__ == "__main__":
-    for write in (write_model, write_arrays, write_image, write_config, write_statistics):
+    for write in (
+        write_model,
+        write_onnx,
+        write_arrays,
+        write_image,
+        write_config,
+        write_statistics,
+    ):
         folder = Path(sys.argv[1], write.__name__.removeprefix("write_"))
         folder.mkdir(parents=True, exist_ok=True)
         write(folder)

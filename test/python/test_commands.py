@@ -215,7 +215,7 @@ def archive(member):
 FOREIGN_FILES = {
     "m.safetensors": (b'N\0\0\0\0\0\0\0{"w":', "a safetensors file.*litert-torch"),
     "m.gguf": (b"GGUF\3\0\0\0", "a GGUF file.*its framework"),
-    "m.onnx": (b"\x08\x0a\x12\x07pytorch", "an ONNX model; convert"),
+    "m.onnx": (b"\x08\x0a\x12\x07pytorch", "not an ONNX model, or is damaged or cut short"),
     "m.pt": (archive("m/data.pkl"), "a PyTorch file.*litert-torch"),
     "old.pth": (b"\x80\x02\x8a\x0al\xfc", "a PyTorch file"),
     "m.keras": (archive("model.weights.h5"), "a Keras model.*TFLiteConverter"),
@@ -225,7 +225,7 @@ FOREIGN_FILES = {
     "m.task": (b"\0\0" + archive("m.tflite"), "a zip archive; unpack"),
     "samples.npz": (archive("x.npy"), "NumPy arrays.*--calib"),
     "m.tflite": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer.*git lfs pull"),
-    "m.bin": (b"N\0\1\2", "not a TFLite, Circle or MLIR model"),
+    "m.bin": (b"N\0\1\2", "not a TFLite, Circle, ONNX or MLIR model"),
 }
 
 

@@ -1,1 +1,1 @@
-add_qopt_tool(qopt-translate qopt-translate.cpp LINK_LIBS QOptTFLite)
+add_qopt_tool(qopt-translate qopt-translate.cpp LINK_LIBS QOptONNX QOptTFLite)

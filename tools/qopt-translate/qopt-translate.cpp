@@ -1,5 +1,6 @@
 //===- qopt-translate.cpp - Convert between model files and MLIR ----------===//
 
+#include "qopt/Format/ONNX/ONNX.h"
 #include "qopt/Format/TFLite/TFLite.h"
 #include "qopt/Support/Output.h"
 
@@ -7,6 +8,7 @@
 
 int main(int argc, char **argv) {
   mlir::qopt::registerModelTranslations();
+  mlir::qopt::onnx::registerTranslations();
   return mlir::qopt::runKeepingOutput(argc, argv, [](int count, char **words) {
     return mlir::mlirTranslateMain(count, words, "qopt model translation\n");
   });

@@ -10,6 +10,13 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
+/// Any other scheme asks for types that do not depend on who runs the file.
+static bool overridesRuntime(const NamedOption &option) {
+  return option.name == "runtime" ||
+         (option.name == "scheme" && option.value != "auto" &&
+          option.value != "int8");
+}
+
 namespace {
 struct QuantizeCommand : Command {
   QuantizeCommand()
@@ -17,16 +24,19 @@ struct QuantizeCommand : Command {
 
   LogicalResult run(MLIRContext *context) override {
     std::string format = getModelFormat(output);
-    if (!llvm::is_contained({"tflite", "circle", "mlir", "tosa"}, format))
-      return report(context, "the output '" + output +
-                                 "' must end in .tflite, .circle or .mlir");
+    if (!llvm::is_contained(listModelFormats(), format))
+      return report(context,
+                    "the output '" + output +
+                        "' must end in .tflite, .circle, .onnx or .mlir");
     OwningOpRef<ModuleOp> model = loadModel(context, path);
     if (!model)
       return failure();
+    std::vector<NamedOption> options = flags.get(listQuantizeOptions());
+    if (format == "onnx" && llvm::none_of(options, overridesRuntime))
+      options.push_back({"runtime", "onnxruntime"});
     PendingFiles files;
-    FailureOr<QuantizeResult> result =
-        quantizeWithOptions(*model, nullptr, flags.get(listQuantizeOptions()),
-                            getTerminalProgress(), &files);
+    FailureOr<QuantizeResult> result = quantizeWithOptions(
+        *model, nullptr, options, getTerminalProgress(), &files);
     if (failed(result))
       return failure();
     FailureOr<std::string> bytes = serializeModel(*model, format);
@@ -50,7 +60,7 @@ struct QuantizeCommand : Command {
   DriverFlags flags{*this, {listQuantizeOptions()}};
   cl::opt<std::string> output{
       "o", cl::sub(*this), cl::Required, cl::value_desc("file"),
-      cl::desc("The result: .tflite, .circle or .mlir")};
+      cl::desc("The result: .tflite, .circle, .onnx or .mlir")};
 };
 } // namespace
 

@@ -17,8 +17,8 @@ namespace mlir::qopt {
 /// Returns a context that knows every dialect that a model may hold.
 std::unique_ptr<MLIRContext> createContext();
 
-/// Reads a `.tflite`, `.circle` or `.mlir` file, which may hold float TOSA.
-/// Returns null on failure.
+/// Reads a `.tflite`, `.circle`, `.onnx` or `.mlir` file. The last may hold
+/// float TOSA. Returns null on failure.
 OwningOpRef<ModuleOp> loadModel(MLIRContext *context, StringRef path);
 
 /// Reads a model of any of those formats from memory. MLIR text must be
@@ -26,8 +26,10 @@ OwningOpRef<ModuleOp> loadModel(MLIRContext *context, StringRef path);
 OwningOpRef<ModuleOp> parseModel(MLIRContext *context,
                                  llvm::MemoryBufferRef file);
 
-/// Returns the bytes of a file in `format`: "tflite", "circle", "mlir" or
-/// "tosa".
+/// Returns the names of the formats, such as "tflite" and "onnx".
+std::vector<StringRef> listModelFormats();
+
+/// Returns the bytes of a file in one of those formats.
 FailureOr<std::string> serializeModel(ModuleOp model, StringRef format);
 
 /// Returns the format that the end of `path` names; "tosa" for `.tosa.mlir`.

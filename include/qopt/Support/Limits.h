@@ -3,6 +3,7 @@
 #ifndef QOPT_SUPPORT_LIMITS_H
 #define QOPT_SUPPORT_LIMITS_H
 
+#include <algorithm>
 #include <cstdint>
 
 namespace mlir::qopt {
@@ -20,6 +21,13 @@ inline constexpr int64_t kMaxOps = 1'000'000;
 inline constexpr int64_t kMaxNesting = 32;
 /// The depth of brackets in MLIR and JSON text.
 inline constexpr int64_t kMaxBrackets = 128;
+/// A model may take this many times its file's size in memory.
+inline constexpr int64_t kMaxExpansion = 256;
+
+/// Returns the memory that a model file may expand to.
+inline int64_t getExpansionLimit(int64_t fileBytes) {
+  return std::min((64 << 20) + fileBytes * kMaxExpansion, 4 * kMaxFileBytes);
+}
 
 } // namespace mlir::qopt
 

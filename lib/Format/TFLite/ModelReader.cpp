@@ -15,10 +15,6 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::tflite;
 using SchemaType = schema::TensorType;
 
-/// A model may take this many times its file's size, and a little more.
-static constexpr int64_t kMaxExpansion = 256;
-static constexpr int64_t kBaseAllowance = 64 << 20;
-
 std::optional<ModelFormat> qopt::identifyModel(StringRef bytes) {
   for (ModelFormat format : {ModelFormat::TFLite, ModelFormat::Circle})
     if (bytes.substr(4, 4) == getIdentifier(format))
@@ -29,8 +25,7 @@ std::optional<ModelFormat> qopt::identifyModel(StringRef bytes) {
 ModelReader::ModelReader(StringRef bytes, ModelFormat format,
                          MLIRContext *context)
     : bytes(bytes), format(format), context(context),
-      allowance(std::min<int64_t>(kBaseAllowance + bytes.size() * kMaxExpansion,
-                                  4 * kMaxFileBytes)) {}
+      allowance(getExpansionLimit(bytes.size())) {}
 
 FailureOr<ModelReader> ModelReader::open(llvm::MemoryBufferRef file,
                                          MLIRContext *context) {
