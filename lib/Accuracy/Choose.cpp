@@ -14,6 +14,8 @@ using namespace mlir::qopt;
 static constexpr double kWideHeadroom = 2;
 /// Below this cost a widened plan is still mostly int8.
 static constexpr double kMuchWider = 1.25;
+/// A smaller table is not worth rounding for its size alone.
+static constexpr int64_t kLeastTable = 1 << 14;
 
 namespace {
 
@@ -38,6 +40,7 @@ private:
   void restore(func::FuncOp saved, Recipe recipe);
   LogicalResult start(Recipe recipe, WideningGoal &goal);
   FailureOr<Outcome> improve(const WideningGoal &goal, double &margins);
+  FailureOr<Outcome> planDynamic(const WideningGoal &goal);
   FailureOr<Outcome> measure() const;
   FailureOr<Plan> create(Recipe recipe);
   FailureOr<Plan> findBest();
@@ -120,6 +123,33 @@ FailureOr<Outcome> Chooser::improve(const WideningGoal &goal, double &margins) {
   return measure();
 }
 
+/// An embedding table may be most of a model's size, so it gets 8 bits as well
+/// if the goal allows.
+FailureOr<Outcome> Chooser::planDynamic(const WideningGoal &goal) {
+  FailureOr<Outcome> layers = planDynamicLayers(function, judge, goal);
+  auto lookups = llvm::filter_to_vector(
+      llvm::make_pointer_range(function.getOps()), [&](Operation *op) {
+        return isPropagating(op) && !goal.fixedOps.contains(op) &&
+               supportsPrecision(op, scheme.precision, scheme) &&
+               llvm::none_of(op->getOperands(), isActivation) &&
+               llvm::any_of(op->getOperands(), [](Value table) {
+                 return isReal(table) &&
+                        getTensorType(table).getNumElements() >= kLeastTable;
+               });
+      });
+  if (failed(layers) || lookups.empty())
+    return layers;
+  for (Operation *op : lookups)
+    setPrecision(op, scheme.precision);
+  FailureOr<Outcome> all = measure();
+  if (failed(all) || all->verdict.getDemanded().getWorstSqnr() >=
+                         goal.minSqnr + judge.getDoubt())
+    return all;
+  for (Operation *op : lookups)
+    setPrecision(op, Precision::Float32);
+  return layers;
+}
+
 FailureOr<Outcome> Chooser::measure() const {
   FailureOr<Verdict> verdict = judgePlan(function, judge, scheme);
   if (failed(verdict))
@@ -137,7 +167,7 @@ FailureOr<Plan> Chooser::create(Recipe recipe) {
   FailureOr<Outcome> outcome =
       recipe == Recipe::Cautious || recipe == Recipe::Fitted
           ? improve(goal, margins)
-      : recipe == Recipe::Dynamic ? planDynamicLayers(function, judge, goal)
+      : recipe == Recipe::Dynamic ? planDynamic(goal)
       : recipe == Recipe::MinMax && goal.errorRatio
           ? widenLayers(function, judge, scheme, goal)
           : measure();

@@ -212,3 +212,21 @@ def test_extremes_that_crowd_at_a_bound_get_no_margin(tmp_path):
     result, _ = quantize(model.save(tmp_path / "model.mlir", y), {"x": x}, "--scheme=int8")
     scale, zero = map(float, re.search(r"i8:f32, ([^:]*):(-?\d+)>", result.read_text()).groups())
     assert (-128 - zero) * scale == pytest.approx(-40, abs=0.2)
+
+
+def test_an_embedding_table_stays_small_beside_dynamic_layers(tmp_path):
+    random, model = np.random.default_rng(6), Model(x=(8, 1), tokens=(8,))
+    model.inputs["tokens"] = ("%int_tokens", (8,))
+    rows = model.op(
+        "gather", "rows", (8, 512), random.normal(0, 1, (400, 512)), model.inputs["tokens"]
+    )
+    x = model.op("mul", "loud", (8, 512), rows, model.inputs["x"])
+    x = model.dense("dense", x, random.normal(0, 0.06, (512, 512)), "relu")
+    path = model.save(tmp_path / "model.mlir", model.op("l2_normalization", "y", (8, 512), x))
+    samples = {
+        "x": 10 ** random.uniform(-1.5, 1.5, (64, 8, 1)),
+        "tokens": random.integers(400, size=(64, 8)),
+    }
+    result, summary = quantize(path, samples, name="q.tflite")
+    assert "at run time" in summary and result.stat().st_size < 1.1 * 912 * 512
+    assert varying_sqnr(*outputs_of(path, result, samples)) > 30

@@ -68,7 +68,8 @@ def test_micro_runs_each_op_that_is_not_refused(scheme, tmp_path):
     first = {name: x[:1] for name, x in samples.items()}
     ours = run_model(result, first, "--match=micro").values()
     theirs = run_in_micro(result, [x[0] for x in first.values()])
-    for op, a, b in zip((op for op in ops for _ in op.outputs), ours, theirs, strict=True):
+    producers = [op for op in ops for _ in op.outputs]
+    for op, a, b in zip(producers, ours, theirs, strict=True):
         scale = np.abs(a[np.isfinite(a)].astype(float)).max(initial=1)
         assert np.allclose(a.ravel(), b.ravel(), 0, 2e-4 * scale, equal_nan=True), op
 
