@@ -255,11 +255,11 @@ Labels Splitter::labelColumns(size_t axis) const {
   auto getColumn = [&](size_t element) -> Column & {
     return columns[element / stride % columns.size()];
   };
-  double rows = variation.samples * variation.elements.size() / columns.size();
+  size_t rows = variation.samples * variation.elements.size() / columns.size();
   for (auto [i, element] : llvm::enumerate(variation.elements)) {
     Column &column = getColumn(i);
     column.variance += variation.getVariance(element);
-    column.zeroShare += element.zeros / rows;
+    column.zeroShare += element.zeros / static_cast<double>(rows);
     column.max = std::max(column.max, element.max);
     column.kind = std::max(column.kind, kinds[i]);
   }

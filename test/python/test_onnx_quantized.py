@@ -133,6 +133,7 @@ def test_exports_fuse_into_integer_kernels(model, kernels, axes, runtime, tmp_pa
     assert sqnr(expected, run(exported, inputs)[0]) > 35
 
 
+@pytest.mark.filterwarnings("ignore:a field of the output")
 @pytest.mark.parametrize(
     "options, middle",
     [({"scheme": "int16x8"}, None), ({"scheme": "uint8"}, None), ({"weights_only": "int4"}, None),

@@ -9,12 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import h5py
 import numpy as np
 import pytest
+import qopt
 from lite_graph import interpret
 
 import tools
-
-sys.path.insert(0, str(tools.BIN.parent / "python"))
-import qopt
 
 EXAMPLE = tools.ROOT / "examples/fashion-mnist"
 TWO_INPUTS = b"""
