@@ -13,7 +13,8 @@
 // CHECK: qopt.fully_connected {{.*}} -> tensor<1x2x!quant.uniform<i8
 // CHECK: qopt.logistic {{.*}} -> tensor<1x2x!quant.uniform<i8:f32, 3.906250e-03:-128>>
 
-// QINT: qint.rescale
+// QINT: qint.conv
+// QINT: qint.lookup
 func.func @main(%x: tensor<1x2xf32>) -> tensor<1x2xf32> {
   %weights = arith.constant dense<[[1.0, 0.5], [-2.0, 1.5]]> : tensor<2x2xf32>
   %bias = arith.constant dense<[2.0, -1.0]> : tensor<2xf32>
