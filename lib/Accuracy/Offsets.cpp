@@ -39,14 +39,13 @@ bool qopt::hasDenseChain(func::FuncOp function) {
                       feedsDenseLayers);
 }
 
-/// Adds `getChange(row)` to each entry of the bias of `layer`.
-static void changeBias(WeightedOpInterface layer, int64_t rows,
-                       function_ref<double(int64_t)> getChange) {
+void qopt::changeBias(WeightedOpInterface layer, int64_t rows,
+                      function_ref<double(int64_t, double)> change) {
   std::vector<float> bias(rows);
   if (OpOperand *use = layer.getBiasOperand())
     bias = readReals(use->get());
   for (auto [row, value] : llvm::enumerate(bias))
-    value += getChange(row);
+    value = change(row, value);
   OpBuilder builder(layer);
   // The caller saw that the layer can have a bias.
   std::ignore = replaceBias(builder, layer, bias);
@@ -55,12 +54,12 @@ static void changeBias(WeightedOpInterface layer, int64_t rows,
 void qopt::addToInput(WeightedOpInterface layer, const WeightMatrix &matrix,
                       ArrayRef<float> offsets) {
   std::vector<float> weights = readReals(layer.getWeightOperand().get());
-  changeBias(layer, matrix.rows, [&](int64_t row) {
+  changeBias(layer, matrix.rows, [&](int64_t row, double bias) {
     double sum = 0;
     for (int64_t column : llvm::seq(matrix.columns))
       sum += double{weights[matrix.getIndex(row, column)]} *
              offsets[matrix.getInputChannel(row, column)];
-    return sum;
+    return bias + sum;
   });
 }
 
@@ -88,7 +87,8 @@ static void absorb(Value value, const ChannelMoments &fit,
       }))
     return;
 
-  changeBias(layer, channels, [&](int64_t row) { return -offsets[row]; });
+  changeBias(layer, channels,
+             [&](int64_t row, double bias) { return bias - offsets[row]; });
   for (Operation *user : value.getUsers())
     addToInput(cast<WeightedOpInterface>(user),
                *WeightMatrix::get(user, channels), offsets);

@@ -74,16 +74,13 @@ void Standardization::apply(WeightedOpInterface target) const {
     input.set(standard);
   } else {
     Value oldWeights = target.getWeightOperand().get();
-    std::vector<float> weights = readReals(oldWeights), bias(matrix.rows);
-    if (OpOperand *use = target.getBiasOperand())
-      bias = readReals(use->get());
-    for (int64_t row = 0; row < matrix.rows; ++row) {
+    std::vector<float> weights = readReals(oldWeights);
+    for (int64_t row = 0; row < matrix.rows; ++row)
       for (int64_t column = 0; column < matrix.columns; ++column)
         weights[matrix.getIndex(row, column)] /= scale[row];
-      bias[row] = (double{bias[row]} - offset[row]) / scale[row];
-    }
-    // `find` saw that the layer can have a bias.
-    std::ignore = replaceBias(builder, target, bias);
+    changeBias(target, matrix.rows, [&](int64_t row, double bias) {
+      return (bias - offset[row]) / scale[row];
+    });
     target.getWeightOperand().set(replaceReals(builder, oldWeights, weights));
     Interval old = getRange(standard);
     builder.setInsertionPointAfter(target);

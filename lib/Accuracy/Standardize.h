@@ -31,6 +31,11 @@ struct Standardization {
   Interval range;
 };
 
+/// Replaces each entry of the bias of `layer`, which must be able to have one,
+/// by `change(row, entry)`.
+void changeBias(WeightedOpInterface layer, int64_t rows,
+                function_ref<double(int64_t, double)> change);
+
 /// Changes the bias of `layer` as if each channel of its input were greater by
 /// its offset. The layer must be able to have a bias.
 void addToInput(WeightedOpInterface layer, const WeightMatrix &matrix,

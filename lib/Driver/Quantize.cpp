@@ -73,14 +73,14 @@ LogicalResult Quantizer::checkOptions(bool hasSamples) {
   if (!hasSamples && (options.method == "best" || options.errorRatio) &&
       options.weightsOnly.empty())
     return report(context, "accuracy cannot be recovered without samples");
-  isBest = hasSamples && options.weightsOnly.empty() && !scheme.isDynamic &&
+  calibrates = options.weightsOnly.empty() && !scheme.isDynamic &&
+               (hasSamples || !options.calibration.loadPaths.empty());
+  isBest = hasSamples && calibrates &&
            (options.method.empty() ? scheme.recoversAccuracy
                                    : options.method == "best");
   // The user's own way of choosing ranges is not second-guessed.
   choosesRanges =
       isBest && options.calibration.method.empty() && options.ranges.empty();
-  calibrates = options.weightsOnly.empty() && !scheme.isDynamic &&
-               (hasSamples || !options.calibration.loadPaths.empty());
   return success();
 }
 

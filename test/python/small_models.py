@@ -68,6 +68,18 @@ class Model:
         return path
 
 
+def build_fragile(path, random, rows, offset, last="y"):
+    """Saves a model whose middle adds a large offset, and subtracts it again."""
+    shape = (rows, 32)
+    model = Model(x=shape)
+    x = model.dense("first", model.inputs["x"], random.normal(0, 0.2, (32, 32)), "relu")
+    raised = model.op("add", "raised", shape, x, np.full(shape, offset))
+    lowered = model.op("sub", "lowered", shape, raised, np.full(shape, offset))
+    y = model.dense(last, lowered, random.normal(0, 1, (32, 32)))
+    model.save(path, y)
+    return model, y
+
+
 def sqnr(expected, actual):
     expected = expected.astype(np.float64)
     return 10 * np.log10(np.sum(expected**2) / (np.sum((expected - actual) ** 2) + 1e-30))

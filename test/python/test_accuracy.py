@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from lite_graph import interpret
-from small_models import Model, outputs_of, quantize, sqnr
+from small_models import Model, build_fragile, outputs_of, quantize, sqnr
 
 from tools import BIN, ROOT, qopt, qopt_error, run
 
@@ -63,12 +63,9 @@ def test_recovery_of_coarse_weights(tmp_path):
 @pytest.fixture
 def fragile(tmp_path):
     """A model whose middle subtracts two large, nearly equal values; and its samples."""
-    random, model = np.random.default_rng(3), Model(x=(8, 32))
-    x = model.dense("first", model.inputs["x"], random.normal(0, 0.2, (32, 32)), "relu")
-    raised = model.op("add", "raised", (8, 32), x, np.full((8, 32), 500))
-    lowered = model.op("sub", "lowered", (8, 32), raised, np.full((8, 32), 500))
-    y = model.dense("<\\2Fscript><img src=x>", lowered, random.normal(0, 1, (32, 32)))
-    return model.save(tmp_path / "model.mlir", y), {"x": random.normal(0, 1, (64, 8, 32))}
+    random, path = np.random.default_rng(3), tmp_path / "model.mlir"
+    build_fragile(path, random, 8, 500, last="<\\2Fscript><img src=x>")
+    return path, {"x": random.normal(0, 1, (64, 8, 32))}
 
 
 def test_auto_widens_only_the_guilty_ops(fragile, tmp_path):

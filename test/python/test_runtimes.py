@@ -9,7 +9,7 @@ import pytest
 from lite_graph import Graph, get_inputs, serialize
 from model_files import op_names, parse
 from recipes import RECIPES, add_case
-from small_models import Model, quantize
+from small_models import build_fragile, quantize
 from test_sequences import CALIBRATION, build_lstm
 from tflite_micro.python.tflite_micro.runtime import Interpreter
 
@@ -100,12 +100,9 @@ def test_vela_leaves_nothing_to_the_cpu(classifier, tmp_path):
 
 
 def test_ethos_u_mixes_8_and_16_bits_without_floats(tmp_path):
-    random, model = np.random.default_rng(0), Model(x=(1, 32))
-    x = model.dense("first", model.inputs["x"], random.normal(0, 0.2, (32, 32)), "relu")
-    raised = model.op("add", "raised", (1, 32), x, np.full((1, 32), 100))
-    lowered = model.op("sub", "lowered", (1, 32), raised, np.full((1, 32), 100))
-    y = model.dense("y", lowered, random.normal(0, 1, (32, 32)))
-    path, samples = model.save(tmp_path / "model.mlir", y), {"x": random.normal(0, 1, (64, 1, 32))}
+    random, path = np.random.default_rng(0), tmp_path / "model.mlir"
+    model, y = build_fragile(path, random, 1, 100)
+    samples = {"x": random.normal(0, 1, (64, 1, 32))}
     result, summary = quantize(path, samples, "--runtime=ethos-u", name="q.tflite")
     assert "int16  add" in summary and "DEQUANTIZE" not in op_names(result.read_bytes())
     assert count_cpu_ops(result) == 0
