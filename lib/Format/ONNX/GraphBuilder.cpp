@@ -37,12 +37,17 @@ bool GraphBuilder::require(bool condition, const Twine &message) {
   return !hasFailed();
 }
 
+bool GraphBuilder::requireRoom(uint64_t ops) {
+  return require(llvm::SaturatingAdd(opCount, ops) <= kMaxOps,
+                 "takes the model past the limit of " + Twine(kMaxOps) +
+                     " operators");
+}
+
 bool GraphBuilder::charge(uint64_t ops, int64_t bytes) {
-  opCount = llvm::SaturatingAdd(opCount, ops);
-  return !hasFailed() &&
-         require(opCount <= kMaxOps, "takes the model past the limit of " +
-                                         Twine(kMaxOps) + " operators") &&
-         require((byteCount += bytes) <= byteLimit,
+  if (hasFailed() || !requireRoom(ops))
+    return false;
+  opCount += ops;
+  return require((byteCount += bytes) <= byteLimit,
                  "takes the model's constants past the limit of " +
                      Twine(byteLimit) + " bytes for a file of its size");
 }

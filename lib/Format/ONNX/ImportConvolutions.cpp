@@ -87,7 +87,7 @@ static Tensor convolve(Tensor x, Tensor weights, Tensor bias,
               (!channels.isKnown() || channels.is(groups * weights.extent(1))),
           "has weights that do not fit its channels and groups"))
     return x;
-  if (x.rank() == 5 && groups > 1 && b.charge(groups)) {
+  if (x.rank() == 5 && groups > 1 && b.requireRoom(groups)) {
     auto divide = [&](Tensor whole, int64_t axis) {
       return whole ? split(whole, axis, Dims(groups, whole.dim(axis) / groups))
                    : Tensors(groups);

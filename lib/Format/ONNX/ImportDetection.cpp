@@ -38,7 +38,7 @@ static Tensor importNonMaxSuppression(Node &n) {
   slots = std::max<int64_t>(slots, 1);
 
   Tensors chosen, counts;
-  b.charge(images * classes);
+  b.requireRoom(images * classes);
   for (int64_t row = 0; row < images * classes && !b.hasFailed(); ++row) {
     int64_t image = row / classes;
     Tensors results = b.makeSeveral<NonMaxSuppressionV4Op>(

@@ -99,7 +99,7 @@ Tensors Pool::readCells(Tensor values, double border,
   for (auto [axis, size, stride, dilation] :
        llvm::enumerate(window.kernel, window.strides, window.dilations)) {
     Tensors next;
-    if (!x.getBuilder().charge(
+    if (!x.getBuilder().requireRoom(
             llvm::SaturatingMultiply<uint64_t>(size, cells.size())))
       return {};
     for (Tensor outer : cells)

@@ -172,6 +172,8 @@ public:
   Tensor fail(const Twine &message);
   bool require(bool condition, const Twine &message);
   bool hasFailed() const { return bool(placeholder); }
+  /// Fails before the work is done if so many more `ops` would pass the limit.
+  bool requireRoom(uint64_t ops);
   /// Counts work against the limits on operators and memory.
   bool charge(uint64_t ops, int64_t bytes = 0);
 
