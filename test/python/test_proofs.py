@@ -87,6 +87,31 @@ def extremes():
     return g.ops
 
 
+@pytest.fixture(scope="module")
+def means():
+    """Average pools whose sums lie at and beside each tie, up to the largest windows."""
+    g = Graph(2)
+    for dtype, counts in [
+        (np.int8, [2, 3, 6, 7, 10, 14, 49, 4094, 4095, 4098]), (np.uint8, [6, 4093, 4094]),
+        (np.int16, [2, 6, 10, 13, 14, 15, 18]),
+    ]:  # fmt: skip
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        for count in counts:
+            ties = np.linspace(least, most - 1, 255).astype(int) * count + count // 2
+            sums = np.add.outer([-1, 0, 1], ties).ravel()
+            codes = (sums + np.arange(count)[:, None]) // count
+            x = g.given(np.broadcast_to(codes, (2, 1, 1, *codes.shape)), Type(dtype, 1.0))
+            table = options("Pool2D", padding=1, filterHeight=1, filterWidth=count, strideH=1,
+                            strideW=1)  # fmt: skip
+            g.op("AVERAGE_POOL_2D", [x], x.type, table)
+    return g.ops
+
+
+@pytest.mark.parametrize("target", OPTIMIZED)
+def test_every_tie_of_a_mean(means, target, tmp_path):
+    assert not find_mismatches(means, tmp_path, target)
+
+
 @pytest.mark.parametrize("target", OPTIMIZED)
 def test_every_step_of_a_rescale(steps, target, tmp_path):
     assert not find_mismatches(steps, tmp_path, target)

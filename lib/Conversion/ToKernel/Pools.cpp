@@ -38,10 +38,10 @@ public:
     });
   }
 
-  /// Likewise, but gives 1 for a tap inside the image, and 0 for the others.
+  /// Likewise, but gives -1 for a tap inside the image, and 0 for the others.
   TapPositions getMasks(int axis) const {
     return mapTaps(axis, [](int64_t index, int64_t extent) -> int64_t {
-      return index >= 0 && index < extent;
+      return index >= 0 && index < extent ? -1 : 0;
     });
   }
 
@@ -94,9 +94,16 @@ public:
       : first(entries.front()), axis(axis),
         table(llvm::all_equal(entries) ? Value() : b.table(entries)) {}
 
-  bool isAllOnes() const { return !table && first == 1; }
   Expr read(TensorBuilder &b, Exprs at) const {
     return table ? b.extract(table, at[axis + 1]) : b.int32(first);
+  }
+
+  /// Returns `x` or zero, for a table of masks. A select would be a branch.
+  Expr mask(TensorBuilder &b, Exprs at, Expr x) const {
+    if (!table && first == -1)
+      return x;
+    Type bits = b.getIntegerType(x.getWidth());
+    return (x.bitcast(bits) & read(b, at).to(bits)).bitcast(x.getElementType());
   }
 
 private:
@@ -123,25 +130,24 @@ Value qopt::maxPool(TensorBuilder &b, Value image, ArrayRef<int64_t> window,
 }
 
 static Value resampleSums(TensorBuilder &b, Value image, const PoolTaps &taps,
-                          Expr::Operand border, TensorBuilder::Body term,
-                          FinishSum finish) {
+                          TensorBuilder::Body term, FinishSum finish) {
   SmallVector<AxisTable> masks[2], counts;
   for (int axis : {0, 1}) {
     for (const SmallVector<int32_t> &mask : taps.getMasks(axis))
       masks[axis].emplace_back(b, mask, axis);
     counts.emplace_back(b, taps.getCounts(axis), axis);
   }
+  auto add = [](std::optional<Expr> &sum, Expr x) { sum = sum ? x + *sum : x; };
   auto sum = [&](Exprs cells, Exprs at) {
     std::optional<Expr> total;
-    for (const AxisTable &row : masks[0])
+    for (const AxisTable &row : masks[0]) {
+      std::optional<Expr> line;
       for (const AxisTable &column : masks[1]) {
         Expr cell = cells.consume_front();
-        if (!row.isAllOnes() || !column.isAllOnes())
-          cell =
-              cell.where((row.read(b, at) & column.read(b, at)).ne(0), border);
-        Expr value = cell.like(term(cell));
-        total = total ? value + *total : value;
+        add(line, column.mask(b, at, cell.like(term(cell))));
       }
+      add(total, row.mask(b, at, *line));
+    }
     return finish(*total, counts[0].read(b, at) * counts[1].read(b, at));
   };
   return resample(b, image, taps.getPositions(0), taps.getPositions(1), sum);
@@ -153,7 +159,7 @@ Value qopt::sumPool(TensorBuilder &b, Value image, ArrayRef<int64_t> window,
                     FinishSum finish) {
   PoolTaps taps(image, window, sliding, shape);
   if (taps.resamples())
-    return resampleSums(b, image, taps, border, term, finish);
+    return resampleSums(b, image, taps, term, finish);
 
   Value sums = taps.reduce(b, border, Reduction::Add, term);
   SmallVector<int32_t> counts, columns = taps.getCounts(1);

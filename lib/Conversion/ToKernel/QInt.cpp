@@ -4,6 +4,7 @@
 
 #include "qopt/Conversion/Utils/FixedPointMath.h"
 #include "qopt/Conversion/Utils/Matrices.h"
+#include "qopt/Conversion/Utils/Rounding.h"
 #include "qopt/Dialect/QInt/IR/QInt.h"
 #include "qopt/Dialect/QOpt/IR/MovementOps.h"
 #include "qopt/Target/Core.h"
@@ -206,6 +207,16 @@ static Expr divideSmall(Expr sum, Expr count) {
   return quotient.where(sum >= 0, -quotient);
 }
 
+/// Returns `sum / count`, rounded with ties away from zero, if that is below
+/// `2^bits` and the count below `2^(20 - bits)`. The inverse is a little large:
+/// by more than it and the product err, so that a tie is passed, and by less
+/// than any other quotient lies from one.
+static Expr multiplyByInverse(Expr sum, Expr count) {
+  Expr real = sum.toFloat();
+  Expr mean = real * (real.like(1 + 0x1p-22) / count.toFloat());
+  return roundToBits(mean) - llvm::bit_cast<int32_t>(0x1.8p23f);
+}
+
 static Lowered lowerAveragePool(qint::AveragePoolOp op,
                                 qint::AveragePoolOp::Adaptor adaptor,
                                 TensorBuilder &b) {
@@ -223,26 +234,30 @@ static Lowered lowerAveragePool(qint::AveragePoolOp op,
   bool avoidsFloats =
       Core::get(kernel::TargetAttr::lookup(op)).isMicrocontroller;
   unsigned width = getSumWidth(input, cells);
-  auto divide = [&](Expr sum, Expr given) -> Value {
-    sum = sum.toInt(std::max(width, sum.getWidth()));
-    Expr count = given.to(sum.getElementType());
-    Expr half = count >> 1;
+  auto divide = [&](Expr sum, Expr given) -> Expr {
+    if (!avoidsFloats && cells < 1 << (20 - getWidth(input)))
+      return multiplyByInverse(sum, given);
+    Expr count = given.toInt(width), half = count >> 1;
     Expr biased = sum + half.where(sum >= 0, -half);
-    Expr mean = !fitsFloat     ? biased / count
-                : avoidsFloats ? divideSmall(biased, given)
-                               : biased.toFloat() / count.toFloat();
-    return mean.toInt(32).finish(origin, op.getMin(), op.getMax(),
-                                 op.getType().getElementType());
+    return !fitsFloat     ? biased / count
+           : avoidsFloats ? divideSmall(biased, given)
+                          : biased.toFloat() / count.toFloat();
+  };
+  auto finish = [&](Expr sum, Expr count) -> Value {
+    return divide(sum.toInt(width), count)
+        .toInt(32)
+        .finish(origin, op.getMin(), op.getMax(),
+                op.getType().getElementType());
   };
   if (isGlobal)
     return b.map(sumCodes(b, input, {1, 2}, origin),
-                 [&](Exprs x) { return divide(x[0], b.int32(cells)); });
+                 [&](Exprs x) { return finish(x[0], b.int32(cells)); });
   // A byte less the origin is at most 255 either way.
   unsigned termWidth =
       getWidth(input) == 8 && cells <= INT16_MAX / 255 ? 16 : width;
   return sumPool(
       b, input, window, sliding, getShape(op), origin,
-      [&](Exprs x) { return x[0].toInt(termWidth) - origin; }, divide);
+      [&](Exprs x) { return x[0].toInt(termWidth) - origin; }, finish);
 }
 
 //===----------------------------------------------------------------------===//
