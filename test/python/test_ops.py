@@ -4,8 +4,8 @@ import os
 
 import numpy as np
 import pytest
-from lite_graph import DTYPES, SAMPLES, Graph, constant, find_mismatches
-from recipes import F32, RECIPES, add_case
+from lite_graph import DTYPES, SAMPLES, Graph, constant, find_mismatches, ints
+from recipes import F32, I32, RECIPES, add_case
 
 # A longer run asks for more rounds; each has its own seeds.
 ROUNDS = int(os.environ.get("QOPT_TEST_ROUNDS", 1))
@@ -49,5 +49,22 @@ def test_floats_of_every_magnitude(target, tmp_path):
         add("CAST", g.type(kind), np.append(edges, np.float32("nan")), expected=expected)
     for name in ("FLOOR_DIV", "FLOOR_MOD"):
         add(name, F32, edges[:, None], np.append(edges, infinities))
+    mismatches = find_mismatches(g.ops, tmp_path, target)
+    assert not mismatches, "\n".join(mismatches)
+
+
+@pytest.mark.parametrize("target", [*TARGETS, "m4"])
+def test_sorting_extreme_and_equal_values(target, tmp_path):
+    g = Graph(0)
+    for kind in ("f32", "qi8", "qu8", "i32", "i64"):
+        type = g.type(kind)
+        if kind == "f32":
+            edges = [-np.inf, -1e38, -1, -1e-30, -0.0, 0.0, 1e-30, 1, 1 + 2**-23, np.inf]
+        else:
+            least, most = np.iinfo(type.dtype).min, np.iinfo(type.dtype).max
+            edges = [least, least + 1, least // 300, 0, 1, most // 300, most - 1, most]
+        for length in (40, 700):
+            x = g.given(g.random.choice(np.array(edges, type.dtype), (SAMPLES, 2, length)), type)
+            g.op("TOPK_V2", [x, ints(length - 1)], [type, I32], exact=True)
     mismatches = find_mismatches(g.ops, tmp_path, target)
     assert not mismatches, "\n".join(mismatches)

@@ -18,10 +18,16 @@ using Exprs = TensorBuilder::Exprs;
 
 /// A shorter row is searched whole for each of its greatest values.
 static constexpr int64_t kLeastTournament = 512;
-/// A list is sorted for this many values, if they are one in so many or more.
-static constexpr int64_t kLeastSorted = 32, kSortedShare = 8;
-/// Up to this length, comparing all pairs in vectors beats merging.
-static constexpr int64_t kLongestRun = 128;
+/// A list is sorted for this many values, if they are a large share of it: at
+/// least one in so many for each byte of a value.
+static constexpr int64_t kLeastSorted = 32, kSortedShare = 32;
+/// Up to this length for each byte of a value, comparing all pairs in vectors
+/// beats a radix sort.
+static constexpr int64_t kPairsPerByte = 48;
+
+static int64_t getBytes(Value tensor) {
+  return getElementTypeOrSelf(tensor).getIntOrFloatBitWidth() / 8;
+}
 
 /// Returns the first position along `axis` where `holds`, or else the last.
 static Value findFirst(TensorBuilder &b, ValueRange tensors, int64_t axis,
@@ -138,82 +144,97 @@ static SmallVector<Value> rankList(TensorBuilder &b, Value list, int64_t k) {
                    });
 }
 
-/// Sorts each run of `width` keys, and returns them and their positions. A
-/// key's place is the number of those that come before it.
-static SmallVector<Value> sortRuns(TensorBuilder &b, Value keys,
-                                   int64_t width) {
+/// Returns the positions of `keys` from the greatest down. A key's place is the
+/// number of those that come before it.
+static Value sortByPairs(TensorBuilder &b, Value keys) {
   int64_t count = getCount(keys);
-  Value places =
-      b.reshape(b.reduce({b.reshape(keys, {-1, 1, width}),
-                          b.reshape(keys, {-1, width, 1})},
-                         1, Reduction::Add,
-                         [&](Exprs x) {
-                           return comesAfter(x[0], b.position(2).toInt(32),
-                                             x[1], b.position(3).toInt(32))
-                               .toInt(32);
-                         }),
-                -1);
-  return b.iterate(count,
-                   {b.empty(count, getElementTypeOrSelf(keys)),
-                    b.empty(count, b.getI32Type())},
+  Value counts = b.reduce({keys, b.reshape(keys, {count, 1})}, 0,
+                          Reduction::Add, [&](Exprs x) {
+                            return comesAfter(x[0], b.position(1).toInt(32),
+                                              x[1], b.position(2).toInt(32))
+                                .toInt(32);
+                          });
+  Value places = b.reshape(counts, count);
+  return b.iterate(count, b.empty(count, b.getI32Type()),
                    [&](Expr i, ValueRange sofar) {
-                     Expr to = (i & -width) + b.extract(places, i).toIndex();
+                     return SmallVector<Value>{b.replace(i.toInt(32), sofar[0],
+                                                         b.extract(places, i))};
+                   })[0];
+}
+
+/// Returns bits that, read without a sign, rise as `key` falls.
+static Expr toRank(Expr key) {
+  unsigned width = key.getWidth();
+  int64_t greatest = llvm::maxIntN(width);
+  if (!key.isFloat())
+    return key ^ greatest;
+  // Both zeros are equal.
+  Expr bits = key.where(key.ne(0.0), 0.0)
+                  .bitcast(key.getBuilder().getIntegerType(width));
+  return bits.where(bits < 0, bits ^ greatest);
+}
+
+/// Reorders `positions` by one byte of their `ranks`, and keeps the order of
+/// equal ones.
+static Value sortByByte(TensorBuilder &b, Value ranks, Value positions,
+                        Expr byte) {
+  constexpr int64_t kDigits = 256;
+  int64_t count = getCount(ranks);
+  Expr shift = (byte * 8).to(getElementTypeOrSelf(ranks));
+  auto getDigit = [&](Expr position) {
+    return (b.extract(ranks, position) >> shift).toInt(32) & (kDigits - 1);
+  };
+  Value sizes = b.iterate(
+      count, b.fill(kDigits, b.int32(0)), [&](Expr i, ValueRange sofar) {
+        Expr digit = getDigit(i);
+        return SmallVector<Value>{
+            b.replace(b.extract(sofar[0], digit) + 1, sofar[0], digit)};
+      })[0];
+  Value starts = b.iterate(
+      kDigits, {sizes, b.int32(0)}, [&](Expr digit, ValueRange sofar) {
+        Expr end = b.extract(sofar[0], digit) + sofar[1];
+        return SmallVector<Value>{b.replace(sofar[1], sofar[0], digit), end};
+      })[0];
+  return b.iterate(count, {b.empty(count, b.getI32Type()), starts},
+                   [&](Expr i, ValueRange sofar) {
+                     Expr position = b.extract(positions, i);
+                     Expr digit = getDigit(position);
+                     Expr place = b.extract(sofar[1], digit);
                      return SmallVector<Value>{
-                         b.replace(b.extract(keys, i), sofar[0], to),
-                         b.replace(i.toInt(32), sofar[1], to)};
-                   });
+                         b.replace(position, sofar[0], place),
+                         b.replace(place + 1, sofar[1], digit)};
+                   })[0];
 }
 
-/// Merges each two adjacent runs of `width` sorted `keys`, and moves
-/// `positions` alike. No branch depends on the data.
-static SmallVector<Value> mergeRuns(TensorBuilder &b, Value keys,
-                                    Value positions, Expr width) {
-  int64_t count = getCount(keys);
-  SmallVector<Value> merged =
-      b.iterate(count,
-                {b.empty(count, getElementTypeOrSelf(keys)),
-                 b.empty(count, b.getI32Type()), b.index(0)},
-                [&](Expr i, ValueRange sofar) {
-                  Expr first = i & -(width * 2), middle = first + width;
-                  Expr left = b.wrap(sofar[2]).where(i.ne(first), first);
-                  Expr right = middle + i - left;
-                  Expr fromRight = (left >= middle) |
-                                   ((right < (middle + width).min(count)) &
-                                    (b.extract(keys, right.min(count - 1)) >
-                                     b.extract(keys, left.min(count - 1))));
-                  Expr from = right.where(fromRight, left);
-                  return SmallVector<Value>{
-                      b.replace(b.extract(keys, from), sofar[0], i),
-                      b.replace(b.extract(positions, from), sofar[1], i),
-                      left.where(fromRight, left + 1)};
-                });
-  return {merged[0], merged[1]};
+/// As `sortByPairs`, by a radix sort. No branch depends on the data.
+static Value sortByBytes(TensorBuilder &b, Value keys) {
+  Value ranks = b.map(keys, [](Exprs x) { return toRank(x[0]); });
+  Value unsorted =
+      b.generate(getCount(keys), [](Exprs at) { return at[0].toInt(32); });
+  return b.iterate(getBytes(keys), unsorted, [&](Expr byte, ValueRange sofar) {
+    return SmallVector<Value>{sortByByte(b, ranks, sofar[0], byte)};
+  })[0];
 }
 
-/// As `rankList`, by a merge sort.
+/// As `rankList`, by sorting.
 static SmallVector<Value> sortList(TensorBuilder &b, Value list, int64_t k) {
   Value least = b.identity(Reduction::Max, getElementTypeOrSelf(list));
   // NaN comes last.
   Value keys = b.map(b.reshape(list, -1),
                      [&](Exprs x) { return x[0].where(x[0].eq(x[0]), least); });
-  int64_t length = getCount(list);
-  int64_t width = std::min<int64_t>(llvm::PowerOf2Ceil(length), kLongestRun);
-  SmallVector<Value> sorted = sortRuns(
-      b, b.pad(keys, 0, llvm::alignTo(length, width) - length, least), width);
-  if (length > width)
-    sorted = b.iterate(llvm::Log2_64_Ceil(llvm::divideCeil(length, width)),
-                       sorted, [&](Expr pass, ValueRange sofar) {
-                         return mergeRuns(b, sofar[0], sofar[1],
-                                          b.index(width) << pass);
-                       });
-  return {b.sliceAxis(sorted[0], 0, 0, k), b.sliceAxis(sorted[1], 0, 0, k)};
+  bool isShort = getCount(keys) <= kPairsPerByte * getBytes(keys);
+  Value positions =
+      b.sliceAxis((isShort ? sortByPairs : sortByBytes)(b, keys), 0, 0, k);
+  return {b.map(positions, [&](Exprs x) { return b.extract(keys, x[0]); }),
+          positions};
 }
 
 std::pair<Value, Value> qopt::takeGreatest(TensorBuilder &b, Value rows,
                                            int64_t k) {
   int64_t count = getShape(rows)[0];
   Type type = getElementTypeOrSelf(rows);
-  bool sorts = k >= kLeastSorted && k * kSortedShare >= getShape(rows)[1];
+  bool sorts = k >= kLeastSorted &&
+               k * kSortedShare >= getShape(rows)[1] * getBytes(rows);
   if (sorts || (k > 2 && getShape(rows)[1] >= kLeastTournament)) {
     SmallVector<Value> ranked = b.iterate(
         count, {b.empty({count, k}, type), b.empty({count, k}, b.getI32Type())},
