@@ -231,15 +231,16 @@ Buffer &StageGraph::getInput(Layer &layer, Method method) {
     return getPaddedInput(layer, method);
   Layout written = getWrittenLayout(input);
   const Core &core = library.target.core;
-  if (int64_t multiple = getPixelMultiple(layer, core);
-      multiple > 1 && written.block < multiple)
-    return require(input, {.multiple = multiple}, layer);
+  int64_t multiple = getPixelMultiple(layer, core);
   // A step loads its channels as adjacent bytes, so no block may cut one.
   int64_t depth = getStepDepth(method, core);
   bool canRead = written.isPlanar() ? method == Method::Sum ||
                                           (layer.groups == 1 && depth == 1)
                                     : written.block % depth == 0;
-  return require(input, canRead ? written : kPlain, layer);
+  bool isAligned = written.block || multiple == 1;
+  return require(input,
+                 canRead && isAligned ? written : Layout{.multiple = multiple},
+                 layer);
 }
 
 Buffer &StageGraph::addWinogradInput(const Layer &layer, Buffer &input) {
