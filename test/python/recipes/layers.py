@@ -21,6 +21,11 @@ from recipes.common import (
 # Layers with weights
 
 
+def float_weights(g, shape, taps):
+    """With a gain above 1, a chain of layers would magnify the rounding of floats."""
+    return g.values(F32, shape) / math.sqrt(taps)
+
+
 def weights_and_bias(g, x, shape, axis, as_input=False):
     """Returns weights, a bias, and a result type that is seldom saturated."""
     channels, taps = shape[axis], math.prod(shape) // shape[axis]
@@ -29,7 +34,7 @@ def weights_and_bias(g, x, shape, axis, as_input=False):
         return g.given(np.stack([values] * SAMPLES), type) if as_input else constant(values, type)
 
     if x.kind == "f32":
-        return supply(g.values(F32, shape) / math.sqrt(taps), F32), g.constant(F32, [channels]), F32
+        return supply(float_weights(g, shape, taps), F32), g.constant(F32, [channels]), F32
 
     # One steep channel takes the cheap rescales away from its neighbours, so those are rare.
     spreads = g.random.choice([2, 2, 2, g.pick(2, 2, 2, 10, 300, 30_000)], channels)
@@ -125,9 +130,7 @@ def conv_3d(g, x, name):
     table.dilationDFactor, table.dilationHFactor, table.dilationWFactor = dilations
     bias = g.constant(F32, [channels])
     matrix = [x.shape[4], channels] if name == "CONV_3D" else [channels, x.shape[4]]
-    # With a gain above 1, a chain of layers would magnify the rounding of floats.
-    taps = math.prod(sizes) * x.shape[4]
-    weights = constant(g.values(F32, [*sizes, *matrix]) / math.sqrt(taps), F32)
+    weights = constant(float_weights(g, [*sizes, *matrix], math.prod(sizes) * x.shape[4]), F32)
     if name == "CONV_3D":
         return g.op(name, [x, weights, bias], F32, table)
     sides = [
