@@ -77,7 +77,7 @@ def main() -> None:
     add("--seconds", type=float, default=0.05, help="how long to time each model")
     add("--keep", type=Path, help="write the models and their inputs to this folder")
     options = parser.parse_args()
-    options.keep_channels = True
+    options.keep_channels, options.host_cpu = True, "native"
     wanted = re.compile(options.pattern)
 
     ratios = []

@@ -122,7 +122,8 @@ class Benchmark:
         inputs = [align(array) for array in inputs]
         outputs = [align(peer.get_tensor(detail["index"])) for detail in peer.get_output_details()]
 
-        memory = align(np.zeros(self.compile("net.so")["ARENA_BYTES"], np.uint8))
+        numbers = self.compile("net.so", f"--cpu={self.options.host_cpu}")
+        memory = align(np.zeros(numbers["ARENA_BYTES"], np.uint8))
         arena = ctypes.c_void_p(memory.ctypes.data)
         library = ctypes.CDLL(str(self.folder / "net.so"))
         sources, results = (
@@ -182,6 +183,7 @@ def main() -> None:
     add("--qopt", type=Path, default=HERE.parent / "build" / "bin" / "qopt")
     add("--keep-channels", action="store_true", help="compute dead channels too")
     add("--seconds", type=float, default=1.5, help="how long to time each model")
+    add("--host-cpu", default="native", help="what qopt may assume of the host")
     add("--host-peak", type=float, default=236, help="the host's int8 peak, in GMAC/s")
     add("--json", type=Path, help="also write the results here")
     options = parser.parse_args()
