@@ -23,6 +23,7 @@ add_qopt_library(QOptAccuracy
   LayerNoise.cpp
   Margins.cpp
   Metrics.cpp
+  NoiseSources.cpp
   Offsets.cpp
   Outliers.cpp
   Passes.cpp
@@ -34,6 +35,7 @@ add_qopt_library(QOptAccuracy
   Recurrent.cpp
   RecurrentOps.cpp
   Regions.cpp
+  SmallWeights.cpp
   Smooth.cpp
   Standardize.cpp
   Tempering.cpp

@@ -1,11 +1,11 @@
 //===- Widen.cpp - The cheapest layers to keep wider ----------------------===//
 
-// The noise that each rounding causes at the outputs is measured alone.
-// Ordering the remedies by noise removed over cost added gives a path from all
-// 8 bits to all float. Simulation finds how far along it the goal is met, and
-// the real integer model has the last word.
+// Ordering the remedies for the sources of noise by noise removed over cost
+// added gives a path from all 8 bits to all float. Simulation finds how far
+// along it the goal is met, and the real integer model has the last word.
 
-#include "LayerNoise.h"
+#include "NoiseSources.h"
+#include "SmallWeights.h"
 
 #include "qopt/Accuracy/Improve.h"
 #include "qopt/Quantizer/Pipeline.h"
@@ -14,8 +14,6 @@
 
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/Support/SaveAndRestore.h"
-
-#include <deque>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -34,11 +32,6 @@ static constexpr double kAmple = 5;
 /// Narrowing single layers again hardly makes a plan this much faster.
 static constexpr double kMostPruned = 1.1;
 
-/// Bounds on the weights under which products are summed in 16 bits for longer.
-/// One is taken if it costs this few dB, or leaves this many to spare.
-static constexpr int64_t kSmallWeightCodes[] = {64, 90};
-static constexpr double kSmallWeightLoss = 0.75, kSmallWeightSpare = 12;
-
 /// Each op has three rungs to stand on: the quickest, one that keeps only its
 /// weights in 8 bits, and float.
 static int getRank(Rung rung) {
@@ -51,15 +44,8 @@ namespace {
 
 using Plan = std::vector<Rung>;
 
-/// A source of noise, and the ops that must all be wider to be rid of it.
-struct Source {
-  SmallVector<size_t> steps;
-  /// What it causes while the narrowest of them has each rank.
-  std::array<double, 3> noise{};
-};
-
 struct Move {
-  const Source *source;
+  const NoiseSource *source;
   int rank;
 };
 
@@ -70,8 +56,7 @@ public:
         scheme(experiment.scheme), goal(goal), costs(stepper, scheme),
         layerNoise(std::move(noise)),
         skipsCodes(costs.favoursFloats() && !goal.errorRatio) {
-    for (auto [number, step] : llvm::enumerate(stepper.getSteps())) {
-      stepOf[step.op] = number;
+    for (const Stepper::Step &step : stepper.getSteps()) {
       narrow.push_back(getPrecision(step.op));
       start.push_back(getRung(narrow.back()));
       narrowable.push_back(canNarrowWeights(step.op));
@@ -104,15 +89,12 @@ private:
   Plan follow(ArrayRef<Move> moves) const;
   LogicalResult assign(const Plan &plan);
   FailureOr<FieldErrors> simulate(const Plan &plan);
-  FailureOr<Verdict> build(const Plan &plan);
+  FailureOr<Verdict> build(const Plan &plan, int64_t maxCode = INT8_MAX);
 
-  SmallVector<size_t> getNeighbours(ArrayRef<Disturbance> sites) const;
-  double getShareOfWeights(ArrayRef<size_t> layers);
-  LogicalResult findSources(const FieldErrors &overall);
-  std::vector<Move> orderMoves() const;
+  std::vector<Move> orderMoves(ArrayRef<NoiseSource> sources) const;
   FailureOr<Plan> search(ArrayRef<Move> moves, double offset);
   LogicalResult setErrorTarget();
-  LogicalResult chooseMaxCode(const FieldErrors &usual);
+  FailureOr<Verdict> buildStart(const FieldErrors &simulated);
 
   Experiment &experiment;
   const Stepper &stepper;
@@ -120,7 +102,6 @@ private:
   const WideningGoal &goal;
   Costs costs;
   LayerNoise layerNoise;
-  DenseMap<Operation *, size_t> stepOf;
   Plan start, present;
   /// For each step, its first precision, and whether its weights alone can get
   /// 8 bits.
@@ -129,10 +110,8 @@ private:
   /// Whether floats take the place of 16-bit codes.
   bool skipsCodes;
   double maxError = 0, margin = 0;
-  int64_t maxCode = INT8_MAX;
   /// What a weight in float costs beside its time.
   double sizeCost = 0;
-  std::vector<Source> sources;
   /// The operands that layers had before their weights were recovered.
   SmallVector<std::pair<Operation *, SmallVector<Value>>> originals;
 };
@@ -250,7 +229,7 @@ FailureOr<FieldErrors> Widener::simulate(const Plan &plan) {
 }
 
 /// Makes the choice in the function, and measures the real result.
-FailureOr<Verdict> Widener::build(const Plan &plan) {
+FailureOr<Verdict> Widener::build(const Plan &plan, int64_t maxCode) {
   if (failed(assign(plan)))
     return failure();
   DenseSet<Operation *> floatLayers;
@@ -271,123 +250,10 @@ FailureOr<Verdict> Widener::build(const Plan &plan) {
 }
 
 //===----------------------------------------------------------------------===//
-// Sources of noise
-//===----------------------------------------------------------------------===//
-
-/// Returns the steps that write or read the codes of `sites`.
-SmallVector<size_t> Widener::getNeighbours(ArrayRef<Disturbance> sites) const {
-  SetVector<size_t> steps;
-  SmallVector<Value> pending;
-  for (const Disturbance &site : sites) {
-    const Stepper::Slot &slot = stepper.getSlots()[site.slot];
-    if (slot.producer)
-      steps.insert(*slot.producer);
-    pending.push_back(slot.value);
-  }
-  while (!pending.empty())
-    for (Operation *user : pending.pop_back_val().getUsers())
-      if (stepOf.contains(user) && steps.insert(stepOf.at(user)) &&
-          isPropagating(user) && isPlanned(user))
-        llvm::append_range(pending, user->getResults());
-  return steps.takeVector();
-}
-
-/// Returns how much of the noise of `layers` is left on the middle rung.
-double Widener::getShareOfWeights(ArrayRef<size_t> layers) {
-  double left = 0, all = 0;
-  for (size_t layer : layers) {
-    Rung rung = start[layer];
-    for (float deviation : layerNoise.get(layer, rung))
-      all += deviation * deviation;
-    for (float deviation : layerNoise.get(
-             layer, rung == Rung::Dynamic ? Rung::NarrowWeights : rung))
-      left += deviation * deviation;
-  }
-  return all > 0 && scheme.wideWeightBits == 8 ? left / all : 0;
-}
-
-LogicalResult Widener::findSources(const FieldErrors &overall) {
-  // Fields far better than the worst have no say.
-  std::vector<double> total = overall.getNoise();
-  double threshold =
-      std::min(std::pow(10, -(goal.minSqnr + margin + kMarginOnceWide) / 10),
-               *llvm::max_element(total) / 2);
-  auto weigh = [&](ArrayRef<double> noise) {
-    double sum = 0;
-    for (auto [own, all] : llvm::zip_equal(noise, total))
-      sum += all >= threshold ? own : 0;
-    return sum;
-  };
-
-  FailureOr<std::vector<SiteGroup>> groups = experiment.measureSites();
-  if (failed(groups))
-    return failure();
-  std::vector<Trial> trials;
-  SmallVector<std::pair<size_t, int>> tried;
-  Encoding wide = scheme.getActivationEncoding(Precision::Int16);
-  for (const SiteGroup &group : *groups) {
-    double noise = weigh(group.noise);
-    sources.push_back({getNeighbours(group.roundings),
-                       {noise, skipsCodes ? 0 : noise / 4096, 0}});
-    if (skipsCodes)
-      continue;
-    // Weights keep 8 bits beside 16-bit activations, also if they are computed.
-    if (scheme.wideWeightBits == 8 &&
-        llvm::any_of(sources.back().steps, [&](size_t step) {
-          auto layer =
-              dyn_cast<WeightedOpInterface>(stepper.getSteps()[step].op);
-          auto *weights =
-              layer ? layer.getWeightOperand().get().getDefiningOp() : nullptr;
-          return weights && stepOf.contains(weights) &&
-                 llvm::is_contained(sources.back().steps, stepOf.at(weights));
-        })) {
-      sources.back().noise[1] = noise;
-    } else if (noise > 1e-3) {
-      // Noise this large may not fall in proportion.
-      tried.emplace_back(sources.size() - 1, 1);
-      for (Disturbance &site : trials.emplace_back(group.roundings)) {
-        Value value = stepper.getSlots()[site.slot].value;
-        QParam qparam = wide.choose(getRange(value, Precision::Int16, scheme));
-        site.rounding = {qparam.scale, wide.getCoveredRange(qparam)};
-      }
-    }
-  }
-
-  Trial layers;
-  for (auto [number, step] : llvm::enumerate(stepper.getSteps()))
-    if (ArrayRef<float> noise = layerNoise.get(number, start[number]);
-        !noise.empty())
-      layers.push_back(Disturbance::ofLayer(step, noise));
-  size_t count = experiment.countGroups(layers.size()), first = trials.size();
-  for (auto [index, layer] : llvm::enumerate(layers)) {
-    if (first + index * count / layers.size() == trials.size()) {
-      trials.emplace_back();
-      tried.emplace_back(sources.size(), 0);
-      sources.emplace_back();
-    }
-    trials.back().push_back(layer);
-    sources.back().steps.push_back(*stepper.getSlots()[layer.slot].producer);
-  }
-
-  auto errors = experiment.tryEach(
-      "measuring sensitivity", trials,
-      experiment.getFit(experiment.bench.afford(trials.size(), 4, 32)));
-  if (failed(errors))
-    return failure();
-  for (auto [which, error] : llvm::zip_equal(tried, *errors)) {
-    std::array<double, 3> &noise = sources[which.first].noise;
-    noise[which.second] = weigh(error.getNoise());
-    if (which.second == 0)
-      noise[1] = noise[0] * getShareOfWeights(sources[which.first].steps);
-  }
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
 // The search
 //===----------------------------------------------------------------------===//
 
-std::vector<Move> Widener::orderMoves() const {
+std::vector<Move> Widener::orderMoves(ArrayRef<NoiseSource> sources) const {
   int ranks = !goal.errorRatio && scheme.allowsFloats() ? 2 : 1;
   // Even a cheap change makes a model harder to read.
   double overhead =
@@ -398,7 +264,7 @@ std::vector<Move> Widener::orderMoves() const {
   while (true) {
     std::optional<Move> best;
     double bestRatio = -1;
-    for (const Source &source : sources) {
+    for (const NoiseSource &source : sources) {
       int before = 2, after = 2;
       for (size_t step : source.steps)
         before = std::min(before, getRank(plan[step]));
@@ -478,34 +344,20 @@ LogicalResult Widener::setErrorTarget() {
   return success();
 }
 
-LogicalResult Widener::chooseMaxCode(const FieldErrors &usual) {
-  if (!scheme.runtime || !scheme.runtime->favoursSmallWeights ||
-      !goal.recovers || !experiment.bench.canFit() || goal.errorRatio)
-    return success();
-  double least = std::max(std::min(usual.getWorstSqnr() - kSmallWeightLoss,
-                                   goal.minSqnr + kSmallWeightSpare),
-                          goal.minSqnr + experiment.judge.getDoubt());
-  for (int64_t code : kSmallWeightCodes) {
-    std::deque<std::vector<float>> louder;
-    FailureOr<FieldErrors> errors = experiment.simulate([&](size_t step) {
-      ArrayRef<float> noise = layerNoise.get(step, start[step]);
-      if (noise.empty() || start[step] != Rung::Narrow ||
-          cast<WeightedOpInterface>(stepper.getSteps()[step].op)
-              .getWeightLayout()
-              .isDepthwise())
-        return noise;
-      for (float &deviation : louder.emplace_back(noise))
-        deviation *= float(INT8_MAX) / static_cast<float>(code);
-      return ArrayRef(louder.back());
-    });
-    if (failed(errors))
-      return failure();
-    if (errors->getWorstSqnr() >= least) {
-      maxCode = code;
-      break;
-    }
-  }
-  return success();
+/// Builds the plan that widens nothing, with small weights if they cost little.
+FailureOr<Verdict> Widener::buildStart(const FieldErrors &simulated) {
+  FailureOr<int64_t> maxCode = INT8_MAX;
+  if (goal.recovers && !goal.errorRatio)
+    maxCode =
+        chooseMaxCode(experiment, layerNoise, start, simulated, goal.minSqnr);
+  if (failed(maxCode))
+    return failure();
+  FailureOr<Verdict> real = build(start, *maxCode);
+  // Small weights are never worth a wider layer.
+  if (*maxCode < INT8_MAX && succeeded(real) &&
+      getDeficit(real->getDemanded(), experiment.judge.getDoubt()) > 0)
+    return build(start);
+  return real;
 }
 
 FailureOr<bool> Widener::smooth() {
@@ -534,12 +386,7 @@ FailureOr<Outcome> Widener::run() {
   double offset = 0, searched = kMarginOnceWide;
   double hopeless = experiment.canTryRanges() ? kHopeless : kHardlyHopeful;
   if (getDeficit(*simulated, doubt) < hopeless || simulated->noise.empty()) {
-    FailureOr<Verdict> real =
-        failed(chooseMaxCode(*simulated)) ? FailureOr<Verdict>() : build(start);
-    // Small weights are never worth a wider layer.
-    if (std::exchange(maxCode, INT8_MAX) < INT8_MAX && succeeded(real) &&
-        getDeficit(real->getDemanded(), doubt) > 0)
-      real = build(start);
+    FailureOr<Verdict> real = buildStart(*simulated);
     if (failed(real))
       return failure();
     double deficit = getDeficit(real->getDemanded(), doubt);
@@ -555,20 +402,29 @@ FailureOr<Outcome> Widener::run() {
                 simulated->getWorstSqnr();
   margin = doubt + std::clamp(searched + kMarginPerMiss * (miss - kHopeless),
                               searched, kMaxMargin);
-  if (failed(assign(start)) || failed(findSources(*simulated)))
+  if (failed(assign(start)))
+    return failure();
+  FailureOr<std::vector<NoiseSource>> sources =
+      findNoiseSources(experiment, layerNoise, start, *simulated,
+                       goal.minSqnr + margin + kMarginOnceWide, skipsCodes);
+  if (failed(sources))
     return failure();
   // Four times the size is as bad as four times the time.
   double weights = 1;
   for (size_t step : llvm::seq(start.size()))
     weights += costs.countWeights(step);
   sizeCost = 3 * costs.getTime(start) / weights;
-  std::vector<Move> moves = orderMoves();
+  std::vector<Move> moves = orderMoves(*sources);
   // A plan that holds, to return to if a cheaper one does not.
   std::optional<Plan> ample;
+  // The greatest offset that was too little.
+  double tooLittle = -INFINITY;
+  bool givesUp = false;
   for (int round = 1;; ++round) {
-    FailureOr<Plan> chosen = ample && round > 2    ? *ample
-                             : round == kMaxRounds ? follow(moves)
-                                                   : search(moves, offset);
+    FailureOr<Plan> chosen = givesUp ? *ample
+                             : round == kMaxRounds && !ample
+                                 ? follow(moves)
+                                 : search(moves, offset);
     if (failed(chosen))
       return failure();
     double time = costs.getTime(*chosen), cost = time / costs.getTime(start);
@@ -580,12 +436,15 @@ FailureOr<Outcome> Widener::run() {
     double deficit =
         getDeficit(real->getDemanded(), margin - std::max(1.0, margin / 4));
     // Recovery may gain far more than the simulation gave it credit for.
-    if (deficit < -kAmple && round == 1 && *chosen != start) {
+    if (deficit < -kAmple && !ample && round < kMaxRounds && *chosen != start) {
       ample = *chosen;
-      offset += deficit + kAmple / 2;
-    } else if (deficit <= 0 || *chosen == follow(moves)) {
+      offset =
+          std::max(offset + deficit + kAmple / 2, (offset + tooLittle) / 2);
+    } else if (deficit <= 0 || givesUp || *chosen == follow(moves)) {
       return Outcome{*real, cost, time};
     } else {
+      givesUp = ample.has_value();
+      tooLittle = offset;
       offset += (deficit + 1) * round;
     }
   }
