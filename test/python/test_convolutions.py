@@ -327,10 +327,17 @@ def test_winograd(tmp_path):
 def test_pairs_of_weights_that_would_saturate(tmp_path):
     network = Network(6, "i8")
     network.spreads = [34]
-    for shape, taps in ((1, 3, 9, 200), (1, 1)), ((2, 5, 11, 96), (2, 3)), ((1, 9, 6, 70), (5, 1)):
-        for _ in range(2):
-            network.results.append(network.conv(network.input(shape), 41, taps))
-    assert explain(network, tmp_path, "avx2").count("in pairs, with an excess") >= 3
+    # Only multiples of 8 channels are shuffled.
+    for shape, taps in [
+        ((1, 3, 9, 200), (1, 1)), ((2, 5, 11, 96), (2, 3)), ((1, 9, 6, 72), (5, 1)),
+        ((1, 3, 9, 204), (1, 1)), ((2, 5, 11, 92), (2, 3)), ((1, 9, 6, 70), (5, 1)),
+    ]:  # fmt: skip
+        x = network.input(shape)
+        for source in x, network.conv(x, shape[3], (1, 1)):
+            network.results.append(network.conv(source, 41, taps))
+    explanation = explain(network, tmp_path, "avx2")
+    assert explanation.count("in pairs, with an excess") >= 3
+    assert explanation.count("in shuffled pairs") >= 3
     check(network, tmp_path, "avx2")
 
 

@@ -6,6 +6,7 @@ add_qopt_library(QOptConv
   Emit/ChannelStage.cpp
   Emit/ConvStage.cpp
   Emit/CopyStage.cpp
+  Emit/DensePairs.cpp
   Emit/DenseStage.cpp
   Emit/DenseTile.cpp
   Emit/DepthwiseStage.cpp

@@ -77,25 +77,6 @@ int64_t DenseStage::findPartialSteps(const ChannelTile &tile) const {
   return 1;
 }
 
-DenseStage::Pairing DenseStage::choosePairing() const {
-  // Pairs save about a quarter of the time. Each list of excess costs about a
-  // step more than its own, and is not worth its bytes to a few pixels.
-  constexpr double kSaving = 0.25;
-  constexpr int64_t kFewestPixels = 4;
-  if (method != Method::Dot || !target.core.emulatesDot ||
-      !layer.hasConstantWeights() || !layer.weightType.isInteger(8) ||
-      getFirstChannel(steps - 1) % 2)
-    return Pairing::None;
-  double share = getExcessShare(layer, lanes);
-  if (share == 0)
-    return Pairing::All;
-  return share + 1.0 / steps < kSaving && !layer.hasBlocks() &&
-                 !library.saveMemory &&
-                 layer.rows.output * layer.columns.output >= kFewestPixels
-             ? Pairing::WithExcess
-             : Pairing::None;
-}
-
 /// Returns the bias less what the stored zero point adds to all blocks.
 float DenseStage::getBlockStart(int64_t channel) const {
   int64_t count = layer.getBlockCount(), size = layer.depth / count;
@@ -137,45 +118,15 @@ SmallVector<int32_t, 0> DenseStage::listWeights(const TileClass &tiles,
   return weights;
 }
 
-/// Returns words: where the lists of each row start, and then a list for each
-/// row, tap and vector. A list is its length, and for each step with any excess
-/// the offset of its input and a vector.
-std::vector<int32_t> DenseStage::listExcess(const TileClass &tiles,
-                                            const ChannelTile &tile) const {
-  if (pairing != Pairing::WithExcess)
-    return {};
-  int64_t lists = layer.columns.taps * getVectorCount(tiles),
-          size = lanes * depth;
-  std::vector<int32_t> words(layer.rows.taps);
-  for (int64_t row : llvm::seq(layer.rows.taps)) {
-    words[row] = sizeof(int32_t) * words.size();
-    SmallVector<int32_t, 0> weights = listWeights(tiles, tile, row, 0);
-    for (int64_t list : llvm::seq(lists)) {
-      size_t length = words.size();
-      words.push_back(0);
-      for (int64_t step : llvm::seq(steps)) {
-        SmallVector<int32_t, 0> excess = splitExcess(
-            MutableArrayRef(weights).slice((step * lists + list) * size, size));
-        if (excess.empty())
-          continue;
-        ++words[length];
-        words.push_back(input.getChannelOffset(getFirstChannel(step)));
-        for (auto [index, weight] : llvm::enumerate(excess))
-          (index % 4 ? words.back() : words.emplace_back()) |=
-              uint32_t(weight & 0xff) << index % 4 * 8;
-      }
-    }
-  }
-  return words;
-}
-
 void DenseStage::packWeights(const TileClass &tiles, const ChannelTile &tile,
                              ByteWriter &writer) const {
   int64_t real = getVectorCount(tiles) * cellChannels;
   for (int64_t row = 0; row < layer.rows.taps; ++row)
     for (int64_t block = 0; block < layer.getBlockCount(); ++block) {
       SmallVector<int32_t, 0> weights = listWeights(tiles, tile, row, block);
-      if (pairing == Pairing::WithExcess)
+      if (pairing == Pairing::Shuffled)
+        shuffle(tiles, weights);
+      if (hasLists())
         splitExcess(weights);
       if (hasNibbles)
         packNibbles(weights, cellChannels * depth);
@@ -196,7 +147,7 @@ void DenseStage::packWeights(const TileClass &tiles, const ChannelTile &tile,
 }
 
 std::optional<PackedWeights> DenseStage::locateWeights() const {
-  if (pairing == Pairing::WithExcess)
+  if (hasLists())
     return {};
   int64_t bytes = getElementBytes(packedType);
   auto getOffsets = [&](const TileClass &tiles) {
@@ -284,13 +235,7 @@ SmallVector<Value> DenseStage::sumCompensation(RecordScope &scope,
 }
 
 void DenseStage::prepare(int64_t mostRows) {
-  if (pairing != Pairing::None)
-    remarkChoice(loc, "products")
-        << (pairing == Pairing::All ? "in pairs" : "in pairs, with an excess");
   unroll = chooseUnroll();
-  bool backsUp = getFirstChannel(steps - 1) != (steps - 1) * depth;
-  iterations = (steps - backsUp) / unroll;
-
   for (int64_t row = 0; row < layer.rows.output; ++row)
     if (Span taps = layer.rows.getTaps(row);
         rowTaps.empty() || (storedZero && !llvm::is_contained(rowTaps, taps)))
@@ -300,6 +245,17 @@ void DenseStage::prepare(int64_t mostRows) {
     return method == Method::Partial ? findPartialSteps(tile)
                                      : getWeightOffset(tile) != 0;
   });
+  pairing = choosePairing();
+  if (pairing != Pairing::None)
+    remarkChoice(loc, "products")
+        << (pairing == Pairing::All          ? "in pairs"
+            : pairing == Pairing::WithExcess ? "in pairs, with an excess"
+                                             : "in shuffled pairs");
+  if (pairing == Pairing::Shuffled)
+    unroll = llvm::alignTo(unroll, 2);
+  bool backsUp = getFirstChannel(steps - 1) != (steps - 1) * depth;
+  iterations = (steps - backsUp) / unroll;
+
   if (!layer.hasConstantWeights()) {
     extras.push_back({{packAtRunTime()}, 0});
     return;

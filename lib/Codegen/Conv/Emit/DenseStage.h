@@ -24,14 +24,20 @@ private:
   class TileEmitter;
   enum Count { Rows = PointerCount + 1, RowTaps, FirstRowTap, StartSkip };
   enum FlatCount { WholeTiles = Rows, PartialTiles };
-  /// Whether a dot product that is emulated adds pairs in 16 bits.
-  enum class Pairing { None, All, WithExcess };
+  /// Whether a dot product that is emulated adds pairs in 16 bits; see
+  /// `Pairs.h`.
+  enum class Pairing { None, All, WithExcess, Shuffled };
 
   int64_t chooseUnroll() const;
   int64_t getFirstChannel(int64_t step) const;
   int64_t getWeightOffset(const ChannelTile &tile) const;
   int64_t findPartialSteps(const ChannelTile &tile) const;
   Pairing choosePairing() const;
+  bool canShuffle() const;
+  bool hasLists() const { return pairing >= Pairing::WithExcess; }
+  std::vector<int32_t> shuffle(const TileClass &tiles,
+                               MutableArrayRef<int32_t> weights) const;
+  double getExcessShare(bool shuffles) const;
   SmallVector<int32_t, 0> listWeights(const TileClass &tiles,
                                       const ChannelTile &tile, int64_t row,
                                       int64_t block) const;
@@ -92,7 +98,7 @@ private:
   /// Whether a vector of bytes holds two adjacent vectors of weights.
   const bool hasNibbles = packedType.isInteger(8) &&
                           !target.takesWholeTiles(method) && fitsNibbles(layer);
-  const Pairing pairing = choosePairing();
+  Pairing pairing = Pairing::None;
   /// Without a window, all rows are one long row.
   const bool isFlat =
       layer.isPointwise() &&
@@ -138,7 +144,9 @@ private:
   void emitInTurns(ArrayRef<Term> terms);
   void emitWholeTiles(ArrayRef<Term> terms);
   Value multiplyAdd(Value sums, Value inputs, Value vector);
-  void emitExcess(Value &lists);
+  Value loadShuffled(Value pointer, int64_t offset, Value order);
+  void emitShuffled(ArrayRef<Term> terms);
+  void emitExcess();
   void emitSteps(int64_t first, int64_t count);
   void emitIterations(int64_t count);
   void emitWindow();
@@ -147,6 +155,7 @@ private:
   Value &getInput() { return state[pixels * vectors]; }
   Value &getWeights() { return state[pixels * vectors + 1]; }
   Value &getRow() { return state[pixels * vectors + 2]; }
+  Value &getLists() { return state[pixels * vectors + 3]; }
 
   const DenseStage &stage;
   RecordScope &scope;

@@ -68,7 +68,8 @@ DenseStage::TileEmitter::listTerms(int64_t count) const {
 
   // A broadcast takes a whole register, so all of its uses come together.
   const Core &core = stage.target.core;
-  if (!core.hasLaneOperands && !core.hasScalarOperands)
+  if (!core.hasLaneOperands && !core.hasScalarOperands &&
+      stage.pairing != Pairing::Shuffled)
     sortByKey(terms, [&](const Term &term) {
       return std::pair(term.step, term.pixel * columns.stride +
                                       term.tap * columns.dilation);
@@ -251,6 +252,8 @@ void DenseStage::TileEmitter::emitSteps(int64_t first, int64_t count) {
   chunks.clear();
   if (stage.target.takesWholeTiles(stage.method))
     emitWholeTiles(listTerms(count));
+  else if (stage.pairing == Pairing::Shuffled)
+    emitShuffled(listTerms(count));
   else
     emitInTurns(listTerms(count));
   getWeights() =
@@ -265,46 +268,12 @@ void DenseStage::TileEmitter::emitIterations(int64_t count) {
   });
 }
 
-/// Runs the lists of `listExcess` for one row of the window, and moves past
-/// them.
-void DenseStage::TileEmitter::emitExcess(Value &lists) {
-  Type word = b.getI32Type();
-  auto type = VectorType::get(stage.lanes * stage.depth, stage.packedType);
-  for (int64_t list : llvm::seq(columns.taps * vectors)) {
-    Value length = b.load(word, lists).toIndex();
-    SmallVector<Value> own;
-    for (int64_t pixel : llvm::seq(pixels))
-      own.push_back(state[pixel * vectors + list % vectors]);
-    own.push_back(b.advance(lists, getElementBytes(word)));
-    b.repeat(length, own, [&] {
-      Value step = b.advance(getRow(), b.load(word, own.back()));
-      Value vector = b.load(type, own.back(), getElementBytes(word));
-      for (int64_t pixel : llvm::seq(pixels))
-        if (std::optional<int64_t> offset =
-                getOffset(pixel, list / vectors, firstStep * stage.depth)) {
-          Value codes = b.spread(b.load(word, step, *offset, /*alignment=*/1),
-                                 stage.lanes);
-          own[pixel] = multiplyAdd(
-              own[pixel],
-              stage.toStored(b, b.reinterpret(codes, stage.input.element)),
-              vector);
-        }
-      own.back() =
-          b.advance(own.back(), getElementBytes(word) + type.getNumElements());
-    });
-    lists = own.pop_back_val();
-    for (auto [pixel, sums] : llvm::enumerate(own))
-      state[pixel * vectors + list % vectors] = sums;
-  }
-}
-
 void DenseStage::TileEmitter::emitWindow() {
   const Axis &rows = stage.layer.rows;
   OpFoldResult rowTaps = b.getIndexAttr(rows.taps);
   if (rows.isPadded())
     rowTaps = arguments[RowTaps];
-  bool hasExcess = stage.pairing == Pairing::WithExcess;
-  if (hasExcess) {
+  if (stage.hasLists()) {
     Value starts = b.advance(scope.record,
                              rows.taps * stage.getRowWeightBytes(scope.tiles));
     Value first = stage.isFlat
@@ -318,8 +287,8 @@ void DenseStage::TileEmitter::emitWindow() {
     emitIterations(stage.iterations);
     int64_t done = stage.iterations * stage.unroll;
     emitSteps(done, stage.steps - done);
-    if (hasExcess)
-      emitExcess(state.back());
+    if (stage.hasLists())
+      emitExcess();
     getRow() = b.advance(getRow(), rows.dilation * stage.input.getRowStride());
   });
 }

@@ -82,6 +82,12 @@ public:
   virtual Value insertSums(KernelBuilder &b, Value vector, ArrayRef<Value> sums,
                            ArrayRef<int64_t> lanes) const;
 
+  /// Returns the bytes that `indices` name, each within its own 16 of `bytes`.
+  /// Only a core that emulates dot products needs this.
+  virtual Value pickBytes(KernelBuilder &b, Value bytes, Value indices) const {
+    llvm_unreachable("the target has no shuffle of bytes");
+  }
+
   /// Takes accumulators to saturated 8-bit codes.
   virtual Value rescale(KernelBuilder &b, const RescaleOperands &rescale) const;
 

@@ -16,6 +16,7 @@ public:
 
   Value multiplyAdd(KernelBuilder &b, Method method, Value sums,
                     Value activations, Value weights) const override;
+  Value pickBytes(KernelBuilder &b, Value bytes, Value indices) const override;
   Value rescale(KernelBuilder &b,
                 const RescaleOperands &rescale) const override;
   Value addCodes(KernelBuilder &b, Value lhs, Value rhs,
@@ -68,6 +69,10 @@ Value X86Target::multiplyAdd(KernelBuilder &b, Method method, Value sums,
   Expr w = b.reinterpret(weights, b.getI16Type());
   Value even = addPairs(sums, x & 0xff, (w << 8) >> 8);
   return addPairs(even, x.apply<arith::ShRUIOp>(x.like(8)), w >> 8);
+}
+
+Value X86Target::pickBytes(KernelBuilder &b, Value bytes, Value indices) const {
+  return callAVX(b, "pshuf.b", b.getI8Type(), bytes, indices);
 }
 
 /// Returns the reference's rescale, with products from even and odd lanes.
