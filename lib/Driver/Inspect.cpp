@@ -4,6 +4,7 @@
 
 #include "qopt/Codegen/Compile.h"
 #include "qopt/Codegen/Target.h"
+#include "qopt/Dialect/QInt/IR/QInt.h"
 #include "qopt/Dialect/QOpt/IR/MultiplyAdds.h"
 #include "qopt/Dialect/QOpt/IR/QOpt.h"
 #include "qopt/Driver/Driver.h"
@@ -20,6 +21,16 @@ static std::string getGroupName(Operation *op) {
   if (auto custom = dyn_cast<CustomOp>(op))
     return ("custom " + custom.getCode()).str();
   return op->getName().stripDialect().str();
+}
+
+/// Returns the multiply-accumulates of a `qint` op.
+static int64_t countLowered(Operation *op) {
+  int64_t depth = 0;
+  if (auto conv = dyn_cast<qint::ConvOp>(op))
+    depth = llvm::product_of(getShape(conv.getWeights()).drop_front());
+  else if (auto product = dyn_cast<qint::MatMulOp>(op))
+    depth = getShape(product.getLhs()).take_back(2)[product.getAdjX() ? 0 : 1];
+  return depth ? depth * getTensorType(op->getResult(0)).getNumElements() : 0;
 }
 
 using Decisions = llvm::MapVector<Location, std::vector<Inspection::Decision>>;
@@ -96,9 +107,12 @@ FailureOr<Inspection> qopt::inspectModel(ModuleOp model,
     return success();
   });
   OwningOpRef<ModuleOp> fixed = fixShapes(model, options);
-  visitMultiplyAdds(fixed ? *fixed : model, [&](Operation *op, int64_t count) {
-    result.ops[getGroupName(op)].multiplyAdds += count;
-  });
+  visitMultiplyAdds(
+      fixed ? *fixed : model,
+      [&](Operation *op, int64_t count) {
+        result.ops[getGroupName(op)].multiplyAdds += count;
+      },
+      countLowered);
   if (!fixed)
     return result;
   Decisions decisions;

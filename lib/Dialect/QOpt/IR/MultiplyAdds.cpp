@@ -26,7 +26,8 @@ static int64_t applyAtEach(Value tensor, ArrayRef<Value> weights) {
   return total;
 }
 
-static int64_t countOwn(Operation *op) {
+static int64_t countOwn(Operation *op,
+                        function_ref<int64_t(Operation *)> countOther) {
   auto isStatic = [](Type type) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     return tensor && tensor.hasStaticShape();
@@ -63,7 +64,7 @@ static int64_t countOwn(Operation *op) {
         return applyAtEach(svdf.getInput(),
                            {svdf.getFeatureWeights(), svdf.getTimeWeights()});
       })
-      .Default([](Operation *) { return 0; });
+      .Default([&](Operation *) { return countOther ? countOther(op) : 0; });
 }
 
 using Scalars = SmallVector<DenseElementsAttr>;
@@ -105,8 +106,9 @@ std::optional<int64_t> qopt::countTrips(WhileOp loop) {
 }
 
 bool qopt::visitMultiplyAdds(Operation *root,
-                             function_ref<void(Operation *, int64_t)> visit) {
-  if (int64_t count = countOwn(root))
+                             function_ref<void(Operation *, int64_t)> visit,
+                             function_ref<int64_t(Operation *)> countOther) {
+  if (int64_t count = countOwn(root, countOther))
     visit(root, count);
 
   using Counts = SmallVector<std::pair<Operation *, int64_t>>;
@@ -118,9 +120,12 @@ bool qopt::visitMultiplyAdds(Operation *root,
   for (Region &region : root->getRegions()) {
     Counts own;
     for (Operation &op : region.getOps())
-      isExact &= visitMultiplyAdds(&op, [&](Operation *layer, int64_t count) {
-        own.emplace_back(layer, count);
-      });
+      isExact &= visitMultiplyAdds(
+          &op,
+          [&](Operation *layer, int64_t count) {
+            own.emplace_back(layer, count);
+          },
+          countOther);
     if (!isa<IfOp>(root))
       inner.append(own);
     else if (getTotal(own) > getTotal(inner))

@@ -4,6 +4,7 @@
 #define QOPT_DIALECT_QOPT_IR_MULTIPLYADDS_H
 
 #include "mlir/Support/LLVM.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
 
 #include <cstdint>
 
@@ -25,8 +26,10 @@ int64_t countMultiplyAdds(Operation *op);
 /// Calls `visit` with each op under `root` that has MACs, and all that it does
 /// in one run of `root`. Of two branches the costlier counts. Returns false if
 /// the data decides the length of a loop with MACs, which then counts once.
+/// `countOther` gives the MACs of an op of another dialect.
 bool visitMultiplyAdds(Operation *root,
-                       function_ref<void(Operation *, int64_t)> visit);
+                       function_ref<void(Operation *, int64_t)> visit,
+                       function_ref<int64_t(Operation *)> countOther = nullptr);
 
 } // namespace qopt
 } // namespace mlir
