@@ -30,11 +30,14 @@ static constexpr double kClearLead = 2;
 static constexpr double kMixedShare = 0.9;
 /// How the roundings of a few samples happen to fall decides this many dB.
 static constexpr double kLuck = 4;
-/// Margins may cost this many dB, and this share of what min/max is seen to
-/// lose by clipping. Otherwise a share of them is tried.
-static constexpr double kMarginCost = 0.5, kSeenShare = 0.7, kThinMargins = 0.4;
+/// Margins that are seen to cost more dB than this are thinned to this share,
+/// which loses little whether or not the tails are as long as they assume.
+static constexpr double kMarginCost = 0.5, kThinMargins = 0.5;
+/// They may also cost this share of what min/max is seen to lose by clipping.
+/// Those that cost even more are thinned further.
+static constexpr double kSeenShare = 0.7, kThinnerMargins = 0.4;
 /// With fewer samples, leaving one out says too little. The steps of a sequence
-/// are more alike.
+/// are more alike, so it takes more of them to do without margins.
 static constexpr size_t kLeastToLeaveOut = 32, kLeastStepsToLeaveOut = 128;
 /// About how often the search for fixed scales runs a model.
 static constexpr double kSearchRuns = 5000;
@@ -49,12 +52,6 @@ struct Plan {
   double clipping = 0;
 };
 
-struct Margins {
-  double share = 1;
-  /// The goal allows for at most this many dB of clipping.
-  double mostClipping = INFINITY;
-};
-
 class Chooser {
 public:
   Chooser(func::FuncOp function, Pipeline &pipeline, const Judge &judge,
@@ -67,10 +64,10 @@ public:
 private:
   void restore(func::FuncOp saved, Recipe recipe);
   LogicalResult start(Recipe recipe, WideningGoal &goal);
-  FailureOr<Outcome> improve(WideningGoal goal, Margins margins,
+  FailureOr<Outcome> improve(WideningGoal goal, double margins,
                              double &clipping);
   FailureOr<Outcome> measure() const;
-  FailureOr<Plan> create(Recipe recipe, Margins margins = {});
+  FailureOr<Plan> create(Recipe recipe, double margins = 1);
   FailureOr<Plan> createRival(const Plan &best);
   FailureOr<Plan> weighMargins(Plan best, Plan plain);
   FailureOr<Plan> findBest();
@@ -147,7 +144,7 @@ LogicalResult Chooser::start(Recipe recipe, WideningGoal &goal) {
   return result;
 }
 
-FailureOr<Outcome> Chooser::improve(WideningGoal goal, Margins margins,
+FailureOr<Outcome> Chooser::improve(WideningGoal goal, double margins,
                                     double &clipping) {
   if ((goal.fitsRanges && failed(equalizeChannels(function, judge, scheme))) ||
       (scheme.runtime && scheme.ioType == "float" &&
@@ -156,13 +153,12 @@ FailureOr<Outcome> Chooser::improve(WideningGoal goal, Margins margins,
   FailureOr<double> expected = 0.0;
   if (wanted.fitsRanges)
     expected =
-        chooseRanges(function, judge, scheme, {goal.fitsRanges, margins.share});
+        chooseRanges(function, judge, scheme, {goal.fitsRanges, margins});
   if (failed(expected))
     return failure();
   clipping = *expected;
   // The judge's doubt already allows for some.
-  goal.minSqnr += std::max(
-      std::min(clipping, margins.mostClipping) - judge.getDoubt(), 0.0);
+  goal.minSqnr += std::max(clipping - judge.getDoubt(), 0.0);
   if (scheme.isProtective || goal.errorRatio)
     return widenLayers(function, judge, scheme, goal);
   if (goal.recovers && failed(recoverWeights(function, judge, scheme)))
@@ -178,7 +174,7 @@ FailureOr<Outcome> Chooser::measure() const {
   return Outcome{*verdict};
 }
 
-FailureOr<Plan> Chooser::create(Recipe recipe, Margins margins) {
+FailureOr<Plan> Chooser::create(Recipe recipe, double margins) {
   WideningGoal goal = wanted;
   goal.recovers = recipe == Recipe::Fitted ||
                   (recipe == Recipe::Dynamic && judge.getBench().canFit());
@@ -242,7 +238,9 @@ FailureOr<Plan> Chooser::findBest() {
 /// margins only seem to cost. Leaving out each sample shows what they are
 /// worth.
 FailureOr<Plan> Chooser::weighMargins(Plan best, Plan plain) {
-  if (getAdvantage(best, plain) > -kMarginCost || !meetsGoal(plain))
+  size_t distinct = judge.getBench().getSelection().distinct;
+  if (getAdvantage(best, plain) > -kMarginCost || !meetsGoal(plain) ||
+      distinct < kLeastToLeaveOut)
     return best;
   restore(*plain.function, plain.recipe);
   FailureOr<FieldErrors> clipped = measureClipping(function, judge, scheme);
@@ -256,20 +254,19 @@ FailureOr<Plan> Chooser::weighMargins(Plan best, Plan plain) {
     return getAdvantage(plan, plain) >
            -kMarginCost - kSeenShare * plain.clipping;
   };
-  if (holdsUp(best) || !meetsGoal(plain, plain.clipping) ||
-      judge.getBench().getSelection().distinct <
-          (judge.getBench().holdsSequence() ? kLeastStepsToLeaveOut
-                                            : kLeastToLeaveOut))
-    return best;
-  FailureOr<Plan> thin = create(best.recipe, {kThinMargins, plain.clipping});
+  FailureOr<Plan> thin =
+      create(best.recipe, holdsUp(best) ? kThinMargins : kThinnerMargins);
   if (failed(thin))
     return failure();
-  // The tails tend to overstate clipping, and leaving out to understate it.
-  // Thin margins clip less than none, so they get the lesser estimate.
-  if (thin->clipping > plain.clipping)
-    std::swap(thin->clipping, plain.clipping);
-  if (meetsGoal(*thin) && holdsUp(*thin))
+  if (meetsGoal(*thin) && thin->outcome.cost <= best.outcome.cost &&
+      holdsUp(*thin))
     return thin;
+  if (holdsUp(best) ||
+      (judge.getBench().holdsSequence() && distinct < kLeastStepsToLeaveOut))
+    return best;
+  // Leaving out tends to understate clipping, and no margins clip more than
+  // thin ones.
+  plain.clipping = std::max(plain.clipping, thin->clipping);
   return meetsGoal(plain, plain.clipping) ? std::move(plain) : std::move(best);
 }
 

@@ -46,7 +46,7 @@ def weights_and_bias(g, x, shape, axis, as_input=False):
     else:
         type = Type(np.int8, float(scales[0]))
     codes = np.maximum(g.values(type, shape).astype(int), -127)
-    if g.chance(0.4):  # Few trained weights are large, which x86 exploits.
+    if taps >= 48 and g.chance(0.5):  # Few trained weights are large, which x86 exploits.
         codes = ((codes - type.zero) * g.random.random(shape) ** g.pick(1, 2, 4)).astype(int)
         codes += type.zero
     if g.chance(0.3):  # Small weights allow narrow sums, and dead channels can be removed.
