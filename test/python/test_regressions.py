@@ -65,3 +65,12 @@ def test_fill_of_a_scalar(tmp_path):
     g = Graph(0)
     g.op("FILL", [ints([]), g.input(Type(np.int32), [])], Type(np.int32))
     assert not find_mismatches(g.ops, tmp_path, "host")
+
+
+@pytest.mark.parametrize("target", ["host", "n1", "rvv"])
+def test_slope_of_a_table_beside_a_pole(tmp_path, target):
+    """The first segment of this logarithm rises by more than 16 bits hold."""
+    g = Graph(0)
+    codes = np.tile(np.arange(1, 300), (2, 1))
+    g.op("LOG", [g.given(codes, Type(np.int16, 0.35))], Type(np.int16, 3e-4))
+    assert not find_mismatches(g.ops, tmp_path, target)

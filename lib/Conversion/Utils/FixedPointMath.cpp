@@ -216,9 +216,10 @@ qopt::sampleForInterpolation(function_ref<double(double)>, double, double,
 Expr qopt::interpolate(TensorBuilder &b, Value points, Expr code) {
   code = code.toInt(32);
   Expr segment = (code >> 7) + 256;
-  Expr start = b.extract(points, segment).toInt(32);
-  Expr slope = b.extract(points, segment + 1).toInt(32) - start;
-  return (start + ((slope * (code & 127) + 64) >> 7)).toInt(16);
+  Expr start = b.extract(points, segment);
+  // The reference's slope has 16 bits, and wraps beside a pole.
+  Expr slope = (b.extract(points, segment + 1) - start).toInt(32);
+  return start + ((slope * (code & 127) + 64) >> 7).toInt(16);
 }
 
 /// Returns `65536 * logistic(i / 24)`, as TFLite's table has it.
