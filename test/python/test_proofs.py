@@ -109,7 +109,7 @@ def means():
 
 @pytest.mark.parametrize("target", OPTIMIZED)
 def test_every_tie_of_a_mean(means, target, tmp_path):
-    assert not find_mismatches(means, tmp_path, target)
+    assert not find_mismatches(means, tmp_path, target, guarded=True)
 
 
 @pytest.mark.parametrize("target", OPTIMIZED)
