@@ -417,14 +417,10 @@ FailureOr<Outcome> Widener::run() {
   std::vector<Move> moves = orderMoves(*sources);
   // A plan that holds, to return to if a cheaper one does not.
   std::optional<Plan> ample;
-  // The greatest offset that was too little.
-  double tooLittle = -INFINITY;
-  bool givesUp = false;
   for (int round = 1;; ++round) {
-    FailureOr<Plan> chosen = givesUp ? *ample
-                             : round == kMaxRounds && !ample
-                                 ? follow(moves)
-                                 : search(moves, offset);
+    FailureOr<Plan> chosen = ample && round > 2    ? *ample
+                             : round == kMaxRounds ? follow(moves)
+                                                   : search(moves, offset);
     if (failed(chosen))
       return failure();
     double time = costs.getTime(*chosen), cost = time / costs.getTime(start);
@@ -436,15 +432,12 @@ FailureOr<Outcome> Widener::run() {
     double deficit =
         getDeficit(real->getDemanded(), margin - std::max(1.0, margin / 4));
     // Recovery may gain far more than the simulation gave it credit for.
-    if (deficit < -kAmple && !ample && round < kMaxRounds && *chosen != start) {
+    if (deficit < -kAmple && round == 1 && *chosen != start) {
       ample = *chosen;
-      offset =
-          std::max(offset + deficit + kAmple / 2, (offset + tooLittle) / 2);
-    } else if (deficit <= 0 || givesUp || *chosen == follow(moves)) {
+      offset += deficit + kAmple / 2;
+    } else if (deficit <= 0 || *chosen == follow(moves)) {
       return Outcome{*real, cost, time};
     } else {
-      givesUp = ample.has_value();
-      tooLittle = offset;
       offset += (deficit + 1) * round;
     }
   }
