@@ -35,7 +35,8 @@ static void emulateCpuid(int number, siginfo_t *info, void *context) {
   __cpuid_count(leaf, subleaf, a, b, c, d);
   allowCpuid(0);
   if (leaf == 7) {
-    b &= subleaf == 0 ? bit_BMI | bit_AVX2 | bit_BMI2 | bit_ENH_MOVSB : 0;
+    const unsigned fastStrings = 1 << 9; // GCC has no name for this bit.
+    b &= subleaf == 0 ? bit_BMI | bit_AVX2 | bit_BMI2 | fastStrings : 0;
     a = c = d = 0;
   }
   registers[REG_RAX] = a;
